@@ -1,0 +1,1 @@
+"""The tensor graph: nodes, primitives and their gradients."""

@@ -1,0 +1,121 @@
+"""The one product primitive: an einsum of two operands whose axes may be linked as in a convolution.
+
+Swapping the roles of its three tensors gives its gradients, so matrix products, convolutions and
+transposed convolutions are closed under differentiation.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tpx.dtypes import Array, Shape
+from tpx.ir.movement import pad, unskew, windows, with_taps
+from tpx.ir.node import Node, constant
+from tpx.ir.primitive import PRIMITIVES, Primitive
+
+SHORT_SUM = 28  # the most terms for which any order of float32 additions keeps the promised bound
+
+
+class Link(NamedTuple):
+    """Three labels, one in each tensor, with `wide = narrow * stride + tap * dilation - padding`."""
+
+    wide: str
+    narrow: str
+    tap: str
+    stride: int = 1
+    dilation: int = 1
+    padding: int = 0
+
+
+class Roles(NamedTuple):
+    """The labels of a product without links, by the part that they play."""
+
+    batch: str
+    rows: str
+    columns: str
+    summed: str
+
+
+def contract(a: Node, b: Node, labels: Sequence[str], shape: Shape, links: Sequence[Link] = ()) -> Node:
+    """A product of two f32 or two i32 tensors.
+
+    `labels` holds a string for `a`, `b` and the result, with one character for each axis. A label
+    stands at most once in a tensor, and in at least two tensors unless it is in a link. Labels
+    stand for equal extents: nothing broadcasts. A 2-D convolution is ("nchw", "ocij", "noyx") with
+    the links (h, y, i) and (w, x, j).
+    """
+    if not (a.size and b.size and math.prod(shape)):
+        return constant(0, a.dtype, shape)
+    return Node("contract", (a, b), shape, a.dtype, labels=tuple(labels), links=tuple(links))
+
+
+def roles(labels: Sequence[str]) -> Roles:
+    a, b, result = labels
+    return Roles(
+        batch="".join(label for label in result if label in a and label in b),
+        rows="".join(label for label in result if label not in b),
+        columns="".join(label for label in result if label not in a),
+        summed="".join(label for label in a if label not in result),
+    )
+
+
+def extents(node: Node) -> dict[str, int]:
+    shapes = (node.args[0].shape, node.args[1].shape, node.shape)
+    pairs = zip(node.attrs["labels"], shapes, strict=True)
+    return {label: n for labels, shape in pairs for label, n in zip(labels, shape, strict=True)}
+
+
+def unlinked_operand(node: Node, side: int, x: Node) -> tuple[Node, str]:
+    """`x`, standing for an operand of `node`, viewed as windows so that no link is left; and its labels."""
+    labels, result, sizes = node.attrs["labels"][side], node.attrs["labels"][2], extents(node)
+    for wide, narrow, tap, stride, dilation, padding in node.attrs["links"]:
+        reach = (sizes[narrow] - 1) * stride + (sizes[tap] - 1) * dilation + 1
+        beyond = reach - padding - sizes[wide]
+        if wide in labels:
+            axis = labels.index(wide)
+            x = windows(pad(x, axis, padding, beyond), axis, sizes[tap], sizes[narrow], stride, dilation)
+            labels = labels.replace(wide, narrow) + tap
+        elif wide in result and narrow in labels:
+            axis = labels.index(narrow)
+            x = unskew(with_taps(x, sizes[tap]), axis, x.ndim, reach, stride, dilation)
+            x = pad(x, axis, -padding, -beyond)
+            labels = labels.replace(narrow, wide) + tap
+    return x, labels
+
+
+def unlinked(node: Node) -> Node:
+    """The same product over views of its operands, without links."""
+    if not node.attrs["links"]:
+        return node
+    (a, a_labels), (b, b_labels) = (unlinked_operand(node, side, x) for side, x in enumerate(node.args))
+    return contract(a, b, (a_labels, b_labels, node.attrs["labels"][2]), node.shape)
+
+
+def _evaluate(node: Node, a: Array, b: Array) -> Array:
+    a_labels, b_labels, result = node.attrs["labels"]
+    batch, rows, columns, summed = roles(node.attrs["labels"])
+    sizes = extents(node)
+
+    def matrices(x: Array, labels: str, *groups: str) -> Array:
+        ordered = x.transpose([labels.index(label) for label in "".join(groups)])
+        return ordered.reshape([math.prod(sizes[label] for label in group) for group in groups])
+
+    left, right = matrices(a, a_labels, batch, rows, summed), matrices(b, b_labels, batch, summed, columns)
+    if left.dtype == np.float32 and left.shape[2] > SHORT_SUM:
+        left, right = left.astype(np.float64), right.astype(np.float64)  # BLAS may add in one long chain
+    order = batch + rows + columns
+    product: Array = (left @ right).reshape([sizes[label] for label in order])
+    return product.transpose([order.index(label) for label in result])
+
+
+def _gradient(g: Node, y: Node, a: Node, b: Node) -> tuple[Node, Node]:
+    (a_labels, b_labels, result), links = y.attrs["labels"], y.attrs["links"]
+    return (
+        contract(g, b, (result, b_labels, a_labels), a.shape, links),
+        contract(a, g, (a_labels, result, b_labels), b.shape, links),
+    )
+
+
+PRIMITIVES["contract"] = Primitive(_evaluate, _gradient)

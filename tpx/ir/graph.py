@@ -1,0 +1,92 @@
+"""A whole program as a graph, and the ways to walk and rewrite one."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from tpx.executor import Fault, Record, Signature, TensorType
+from tpx.ir.loops import carries
+from tpx.ir.node import Node, Region, originating
+
+Key = TypeVar("Key")
+
+
+@dataclass
+class Graph:
+    inputs: dict[str, Node] = field(default_factory=dict)
+    defaults: dict[str, Node] = field(default_factory=dict)  # for the inputs that were not given, in order
+    outputs: dict[str, Node] = field(default_factory=dict)
+    faults: list[Fault] = field(default_factory=list)
+    records: dict[str, Record] = field(default_factory=dict)
+
+    def signature(self) -> Signature:
+        def types(nodes: dict[str, Node]) -> dict[str, TensorType]:
+            return {name: TensorType(node.dtype, node.shape) for name, node in nodes.items()}
+
+        return Signature(
+            types(self.inputs), types(self.outputs), tuple(self.defaults), tuple(self.faults), self.records
+        )
+
+    def closed_defaults(self) -> dict[str, Node]:
+        """The defaults as functions of the given inputs alone."""
+        sources = {self.inputs[name]: default for name, default in self.defaults.items()}
+        closed: dict[Node, Node] = {}
+        for node in postorder(sources.values(), lambda n: (sources[n],) if n in sources else n.args):
+            operands = tuple(closed[arg] for arg in node.args)
+            closed[node] = closed[sources[node]] if node in sources else node.with_args(operands)
+        return {name: closed[default] for name, default in self.defaults.items()}
+
+
+def postorder(
+    roots: Iterable[Node], operands: Callable[[Node], Sequence[Node]] = lambda node: node.args
+) -> list[Node]:
+    """Every node that the roots reach, operands first. Iterative, since graphs can be very deep."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        node, expanded = stack.pop()
+        if expanded:
+            order.append(node)
+        elif node not in seen:
+            seen.add(node)
+            stack.append((node, True))
+            stack.extend((arg, False) for arg in reversed(operands(node)))
+    return order
+
+
+def rewrite(roots: Mapping[Key, Node], rule: Callable[[Node], Node]) -> dict[Key, Node]:
+    """Rebuild the graph from its leaves up, replacing each node, with its new operands, by `rule(node)`."""
+    new: dict[Node, Node] = {}
+    for node in postorder(roots.values()):
+        with originating(node.origin):
+            new[node] = rule(node.with_args(tuple(new[arg] for arg in node.args)))
+    return {key: new[root] for key, root in roots.items()}
+
+
+def without_dead_carries(roots: Mapping[Key, Node]) -> dict[Key, Node]:
+    """Drop the carries that nothing after their loop depends on."""
+    loops: dict[Region, dict[int, tuple[Node, Node]]] = {}
+    live: set[tuple[Region, int | None]] = set()
+
+    def needs(node: Node) -> Sequence[Node]:
+        if node.op == "result":
+            region = node.args[0].attrs["region"]
+            if region not in loops:
+                loops[region] = carries(node.args[0])
+            slots = [node.attrs["slot"], region.stop_slot, region.fault_slot]
+        elif node.op == "carry":
+            region, slots = node.attrs["region"], [node.attrs["slot"]]
+        else:
+            return node.args
+        live.update((region, slot) for slot in slots)
+        return [value for slot in slots if slot is not None for value in loops[region][slot]]
+
+    def prune(node: Node) -> Node:
+        if node.op != "loop":
+            return node
+        kept = {slot: pair for slot, pair in carries(node).items() if (node.attrs["region"], slot) in live}
+        return node.with_args(tuple(pair[i] for i in (0, 1) for pair in kept.values()), slots=tuple(kept))
+
+    postorder(roots.values(), needs)
+    return rewrite(roots, prune) if loops else dict(roots)

@@ -1,0 +1,81 @@
+"""NumPy as a device."""
+
+import time
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from tpx.dtypes import Array
+from tpx.executor import NEXT_RUN, RUN, Job, Progress, Timing
+from tpx.ir.node import Node
+from tpx.reference.evaluator import Evaluator
+
+PROGRESS_SECONDS = 0.05
+
+
+def _milliseconds_since(start: float) -> float:
+    return (time.perf_counter() - start) * 1e3
+
+
+class NumpyDevice:
+    name = "cpu"
+    backend = "numpy"
+
+    def __init__(self, real: str = "float32") -> None:
+        """With `real="float64"`, f32 tensors are computed and returned in that type."""
+        self.real = real
+
+    def build(self, job: Job) -> "NumpyExecutor":
+        return NumpyExecutor(job, self.real)
+
+
+class NumpyExecutor:
+    arena_bytes = 0
+    dispatches = 0
+
+    def __init__(self, job: Job, real: str) -> None:
+        graph = job.trace()
+        self.signature = graph.signature()
+        self._carry = job.carry | ({NEXT_RUN: RUN} if NEXT_RUN in graph.outputs else {})
+        self._defaults = Evaluator(graph.closed_defaults(), real)
+        self._program = Evaluator(graph.outputs, real)
+        self._inputs: dict[str, Array] = {}
+        self._outputs: dict[str, Array] = {}
+
+    def write(self, name: str, array: Array) -> Timing:
+        start = time.perf_counter()
+        self._inputs[name] = np.array(array, order="C")
+        return Timing(copy_to_device_ms=_milliseconds_since(start))
+
+    def initialise(self) -> Timing:
+        start = time.perf_counter()
+        self._inputs |= self._defaults(self._inputs)
+        return Timing(execute_ms=_milliseconds_since(start))
+
+    def process(self, times: int = 1, progress: Callable[[Progress], None] | None = None) -> Timing:
+        start = time.perf_counter()
+        due = start
+
+        def observe(loop: Node, done: int, state: Mapping[int, Array]) -> None:
+            nonlocal due
+            if progress and time.perf_counter() >= due:
+                due = time.perf_counter() + PROGRESS_SECONDS
+                region, records = loop.attrs["region"], self.signature.records
+                latest = {
+                    name: float(state[slot][records[name].latest_row(done)])
+                    for name, slot in region.recorded.items()
+                }
+                progress(Progress(done, region.count, latest))
+
+        for _ in range(times):
+            self._outputs = self._program(self._inputs, observe)
+            self._inputs |= {target: self._outputs[source] for source, target in self._carry.items()}
+        return Timing(execute_ms=_milliseconds_since(start))
+
+    def read(self, name: str) -> tuple[Array, Timing]:
+        start = time.perf_counter()
+        array = np.array(self._outputs[name], order="C")
+        return array, Timing(copy_from_device_ms=_milliseconds_since(start))
+
+    def close(self) -> None:
+        self._inputs, self._outputs = {}, {}

@@ -1,0 +1,104 @@
+"""Evaluates a graph node by node."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from tpx.dtypes import F16, F32, Array
+from tpx.ir.contraction import unlinked
+from tpx.ir.graph import postorder, rewrite, without_dead_carries
+from tpx.ir.loops import carries
+from tpx.ir.node import Node, Region
+from tpx.ir.table import ELEMENTWISE, PRIMITIVES
+
+# (loop, iterations done, its carries by slot)
+LoopObserver = Callable[[Node, int, Mapping[int, Array]], None]
+
+
+def _plain(node: Node) -> Node:
+    if node.op == "alias":
+        return node.args[0]
+    return unlinked(node) if node.op == "contract" else node
+
+
+class Evaluator:
+    def __init__(self, outputs: Mapping[str, Node], real: str = "float32") -> None:
+        """f32 tensors are held as `real`."""
+        self.outputs = without_dead_carries(rewrite(outputs, _plain))
+        self._real = real
+        self._bodies: dict[Region | None, list[Node]] = defaultdict(list)
+        for node in postorder(self.outputs.values()):
+            self._bodies[node.region].append(node)
+        self._dead_after = self._find_last_uses()
+
+    def __call__(self, inputs: Mapping[str, Array], observer: LoopObserver | None = None) -> dict[str, Array]:
+        self._inputs, self._observer = inputs, observer
+        self._values: dict[Node, Array] = {}
+        self._carried: dict[Region, dict[int, Array]] = {}
+        with np.errstate(all="ignore"):
+            self._run(None)
+        return {name: self._values[node] for name, node in self.outputs.items()}
+
+    def _find_last_uses(self) -> dict[Node, list[Node]]:
+        """Values to free after each node. What a loop reads from outside lives until the loop ends."""
+        loops = {n.attrs["region"]: n for body in self._bodies.values() for n in body if n.op == "loop"}
+        position = {node: i for body in self._bodies.values() for i, node in enumerate(body)}
+        last: dict[Node, Node] = {}
+        kept = set(self.outputs.values())
+        for node in position:
+            for arg in node.args:
+                user = node
+                while user.region is not None and user.region is not arg.region:
+                    user = loops[user.region]
+                if user.region is not arg.region:
+                    kept.add(arg)  # the next value of a carry
+                elif arg not in last or position[user] > position[last[arg]]:
+                    last[arg] = user
+        dead_after: dict[Node, list[Node]] = defaultdict(list)
+        for value, user in last.items():
+            if value not in kept:
+                dead_after[user].append(value)
+        return dead_after
+
+    def _run(self, region: Region | None) -> None:
+        for node in self._bodies[region]:
+            if node.op == "loop":
+                self._loop(node)
+            else:
+                dtype = self._real if node.dtype == F32 else node.dtype.numpy
+                value = np.asarray(self._compute(node)).astype(dtype, copy=False)
+                self._values[node] = (
+                    value if value.shape == node.shape else np.broadcast_to(value, node.shape)
+                )
+            for dead in self._dead_after.get(node, ()):
+                self._values.pop(dead, None)
+
+    def _compute(self, node: Node) -> Array:
+        if node.op == "input":
+            return self._inputs[node.attrs["name"]]
+        if node.op == "carry":
+            return self._carried[node.attrs["region"]][node.attrs["slot"]]
+        if node.op == "result":
+            return self._carried[node.args[0].attrs["region"]][node.attrs["slot"]]
+        operands = [self._values[arg] for arg in node.args]
+        if node.op in ELEMENTWISE:
+            # A broadcast operand is computed on once, and f16 is computed as f32 and then rounded.
+            operands = [_compact(x.astype(self._real) if x.dtype == F16.numpy else x) for x in operands]
+        result: Array = PRIMITIVES[node.op].numpy(node, *operands)
+        return result
+
+    def _loop(self, loop: Node) -> None:
+        region, slots = loop.attrs["region"], carries(loop)
+        state = self._carried[region] = {slot: self._values[first] for slot, (first, _) in slots.items()}
+        for iteration in range(region.count):
+            self._run(region)
+            state.update({slot: self._values[following] for slot, (_, following) in slots.items()})
+            if self._observer and region.depth == 0:
+                self._observer(loop, iteration + 1, state)
+            if any(state.get(slot, False) for slot in (region.stop_slot, region.fault_slot)):
+                break
+
+
+def _compact(x: Array) -> Array:
+    return x[tuple(slice(None if stride else 1) for stride in x.strides)] if 0 in x.strides else x
