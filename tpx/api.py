@@ -1,0 +1,186 @@
+"""The Python API: load a program, then call it or compile it into a `Run`."""
+
+import numbers
+import os
+import threading
+from collections.abc import Mapping
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+from tpx.devices import open_device
+from tpx.dtypes import Array, describe
+from tpx.errors import ProgramError, UsageError
+from tpx.executor import PRECISIONS, Device, Job, TensorType
+from tpx.lang.module import Declaration, Module, parse, read
+from tpx.run import Run, visible
+from tpx.values import Parameter, Tensor, name_hint, sort_values
+
+if TYPE_CHECKING:
+    from tpx.ir.graph import Graph
+
+__all__ = ["Program", "Run", "load", "loads"]
+
+KEPT_COMPILATIONS = 8
+
+
+def load(
+    path: str | os.PathLike[str],
+    device: str | int | Device = "auto",
+    fuse: bool = True,
+    precision: str = "f32",
+    seed: int = 0,
+) -> "Program":
+    """The program in a `.tp` file."""
+    return Program(read(os.fspath(path)), device, fuse, precision, seed).with_device_checked()
+
+
+def loads(
+    text: str,
+    device: str | int | Device = "auto",
+    fuse: bool = True,
+    precision: str = "f32",
+    seed: int = 0,
+) -> "Program":
+    """The program in a string."""
+    return Program(parse(text), device, fuse, precision, seed).with_device_checked()
+
+
+class Program:
+    """A function from named values to a dict of arrays. Threads may share it, and it can be pickled."""
+
+    def __init__(
+        self,
+        module: Module,
+        device: str | int | Device = "auto",
+        fuse: bool = True,
+        precision: str = "f32",
+        seed: int = 0,
+    ) -> None:
+        if precision not in PRECISIONS:
+            hint = name_hint(str(precision), PRECISIONS, "precisions")
+            raise UsageError(f"there is no precision {precision!r}", hint=hint)
+        self.module = module
+        self.seed = seed
+        self._choice = str(device) if isinstance(device, int) else device
+        self._device = None if isinstance(self._choice, str) else self._choice
+        self._fuse, self._precision = fuse, precision
+        self._runs: dict[object, Run] = {}  # least recently used first
+        self._lock = threading.Lock()
+
+    @property
+    def declarations(self) -> Mapping[str, Declaration]:
+        """The inputs, parameters and weights, in the program's order."""
+        return self.module.declarations
+
+    @property
+    def device(self) -> Device:
+        if self._device is None:
+            choice = str(self._choice)
+            self._device = open_device(os.environ.get("TPX_DEVICE") or choice if choice == "auto" else choice)
+        return self._device
+
+    @property
+    def seed(self) -> int:
+        return self._seed
+
+    @seed.setter
+    def seed(self, seed: int) -> None:
+        if not isinstance(seed, numbers.Integral) or not -(2**31) <= seed < 2**32:
+            raise UsageError(f"the seed must be a whole number of 32 bits, not {seed!r}")
+        self._seed = int(seed) % 2**32
+
+    def with_device_checked(self) -> "Program":
+        """A device that was asked for by name is opened now, so that its absence is reported at once."""
+        if self._choice != "auto":
+            _ = self.device
+        return self
+
+    def __call__(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> dict[str, Array]:
+        """Run once. The result depends on the values and the seed alone, never on an earlier call."""
+        parameters, tensors = sort_values(_merged(values, named), self.declarations)
+        key = (repr(sorted(parameters.items())), frozenset((n, t.given) for n, t in tensors.items()))
+        with self._lock:
+            run = self._runs.pop(key, None)
+            if run is None:
+                if len(self._runs) >= KEPT_COMPILATIONS:
+                    self._runs.pop(next(iter(self._runs))).close()
+                run = self._build(parameters, tensors, {})
+            self._runs[key] = run
+            run.start(tensors, self._seed)
+            run.process()
+            return run.get_outputs()
+
+    def compile(
+        self,
+        values: Mapping[str, Any] | None = None,
+        /,
+        *,
+        carry: Mapping[str, str] | None = None,
+        **named: Any,
+    ) -> Run:
+        """A `Run` of its own with these inputs set. `carry` maps outputs to the inputs that they become."""
+        parameters, tensors = sort_values(_merged(values, named), self.declarations)
+        if not isinstance(carry, Mapping | None):
+            hint = "give an input named carry in a dict: compile({'carry': value})"
+            raise UsageError("carry takes a dict from outputs to inputs", hint=hint)
+        run = self._build(parameters, tensors, carry or {})
+        run.start(tensors, self._seed)
+        return run
+
+    def close(self) -> None:
+        """Free what calls have compiled. The program stays usable."""
+        with self._lock:
+            while self._runs:
+                self._runs.popitem()[1].close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        choice = self._choice
+        if not isinstance(choice, str) and choice.backend == "vulkan":
+            choice = choice.name
+        return Program, (self.module, choice, self._fuse, self._precision, self._seed)
+
+    def _build(
+        self, parameters: dict[str, Parameter], tensors: Mapping[str, Tensor], carry: Mapping[str, str]
+    ) -> Run:
+        given = {name: tensor.given for name, tensor in tensors.items()}
+        pairs = dict(carry)
+
+        def trace() -> "Graph":
+            from tpx.lang.trace import trace
+
+            graph = trace(self.module, parameters, given)
+            signature = graph.signature()
+            _check_carries(pairs, visible(signature.outputs), visible(signature.inputs))
+            return graph
+
+        device = self.device
+        began = perf_counter()
+        key = repr((self.module.digest, sorted(parameters.items()), list(given.items())))
+        executor = device.build(Job(key, trace, self._fuse, self._precision, pairs))
+        return Run(executor, (perf_counter() - began) * 1e3)
+
+
+def _merged(values: Mapping[str, Any] | None, named: dict[str, Any]) -> Mapping[str, Any]:
+    if values is None:
+        return named
+    if not isinstance(values, Mapping):
+        raise UsageError("values are given by name", hint="write program(x=array) or program({'x': array})")
+    return {**values, **named}
+
+
+def _check_carries(
+    carry: Mapping[str, str], outputs: Mapping[str, TensorType], inputs: Mapping[str, TensorType]
+) -> None:
+    for source, target in carry.items():
+        for name, known, what in ((source, outputs, "output"), (target, inputs, "input")):
+            if name not in known:
+                hint = name_hint(str(name), known, f"{what}s")
+                raise ProgramError(f"cannot carry {source}={target}: no {what} is named '{name}'", hint=hint)
+        if outputs[source] != inputs[target]:
+            raise ProgramError(
+                f"cannot carry output '{source}', {describe(*outputs[source])}, "
+                f"into input '{target}', {describe(*inputs[target])}",
+                hint="a carry keeps its type and shape",
+            )
+        if list(carry.values()).count(target) > 1:
+            raise ProgramError(f"two outputs are carried into input '{target}'")
