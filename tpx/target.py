@@ -1,0 +1,42 @@
+"""What a device offers to the compiler. The defaults are the least that Vulkan 1.1 promises."""
+
+from typing import NamedTuple
+
+
+class Target(NamedTuple):
+    software: bool = False
+    cores: int = 16  # multiprocessors, compute units or CPU cores
+    memory_bytes: int = 1 << 30  # the largest arena
+    max_threads: int = 128
+    shared_bytes: int = 16384
+    max_bindings: int = 4
+    max_binding_bytes: int = 1 << 27
+    alignment: int = 256  # of a binding's offset
+    subgroup: int = 0  # lanes, if their number can be fixed and they can shuffle
+    device_address: bool = False
+    storage8: bool = False
+    storage16: bool = False
+    float16: bool = False  # arithmetic
+    preserves_nan: bool = False  # the SignedZeroInfNanPreserve execution mode
+    matrix: tuple[int, int, int] | None = None  # M, N, K of a cooperative f16 product into f32
+    splits_exactly: bool = False  # the matrix unit passed the self-test for split products
+
+    # Rough rates. They only rank alternatives and size submits.
+
+    @property
+    def operations_per_second(self) -> float:
+        return self.cores * (4e9 if self.software else 2e11)
+
+    @property
+    def bytes_per_second(self) -> float:
+        return self.cores * (2e9 if self.software else 2e10)
+
+    @property
+    def level_seconds(self) -> float:
+        """The cost of a dispatch that waits for the one before it."""
+        return 30e-6 if self.software else 2e-6
+
+    @property
+    def busy_threads(self) -> int:
+        """Enough threads to fill the device."""
+        return self.cores * (64 if self.software else 1024)

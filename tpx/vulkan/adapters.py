@@ -1,0 +1,186 @@
+"""The instance, and what each physical device offers."""
+
+import functools
+import os
+from typing import Any
+
+from tpx.target import Target
+from tpx.vulkan.calls import check, enumerate_all, ffi, struct, vk
+
+VERSION_1_1, VERSION_1_2, VERSION_1_3 = ((1 << 22) | (minor << 12) for minor in (1, 2, 3))
+PUSH_DESCRIPTOR = b"VK_KHR_push_descriptor"
+COOPERATIVE_MATRIX = b"VK_KHR_cooperative_matrix"
+PORTABILITY_SUBSET = b"VK_KHR_portability_subset"
+
+KINDS = {  # best first
+    vk.VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: "discrete",
+    vk.VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU: "integrated",
+    vk.VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU: "virtual",
+    vk.VK_PHYSICAL_DEVICE_TYPE_OTHER: "other",
+    vk.VK_PHYSICAL_DEVICE_TYPE_CPU: "software",
+}
+# The optional features that tpx uses, by the struct that holds them.
+FEATURES = {
+    "VkPhysicalDeviceVulkan11Features": ("storageBuffer16BitAccess",),
+    "VkPhysicalDeviceVulkan12Features": (
+        "storageBuffer8BitAccess",
+        "shaderFloat16",
+        "bufferDeviceAddress",
+        "vulkanMemoryModel",
+        "vulkanMemoryModelDeviceScope",
+    ),
+    "VkPhysicalDeviceVulkan13Features": ("subgroupSizeControl", "computeFullSubgroups"),
+    "VkPhysicalDeviceCooperativeMatrixFeaturesKHR": ("cooperativeMatrix",),
+}
+
+
+def _extension_names(function: Any, *args: Any) -> set[bytes]:
+    return {
+        ffi.string(item.extensionName) for item in enumerate_all(function, "VkExtensionProperties", *args)
+    }
+
+
+@functools.cache
+def _instance() -> Any:
+    # Drivers such as MoltenVK are hidden from applications that do not ask for them.
+    offered = _extension_names(vk.vkEnumerateInstanceExtensionProperties, ffi.NULL)
+    portable = list(offered & {b"VK_KHR_portability_enumeration"})
+    info = struct(
+        "VkInstanceCreateInfo",
+        flags=vk.VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR if portable else 0,
+        pApplicationInfo=struct("VkApplicationInfo", pApplicationName=b"tpx", apiVersion=VERSION_1_3),
+        enabledExtensionCount=len(portable),
+        ppEnabledExtensionNames=portable,
+    )
+    handle = ffi.new("VkInstance*")
+    check(vk.vkCreateInstance(info, ffi.NULL, handle), "start Vulkan")
+    return handle[0]
+
+
+@functools.cache
+def adapters() -> list["Adapter"]:
+    """The devices that can run tpx, best first."""
+    found = map(Adapter, enumerate_all(vk.vkEnumeratePhysicalDevices, "VkPhysicalDevice", _instance()))
+    usable = [a for a in found if a.version >= VERSION_1_1 and a.queue_family is not None]
+    return sorted(usable, key=lambda adapter: list(KINDS.values()).index(adapter.kind))
+
+
+class Adapter:
+    """A physical device."""
+
+    def __init__(self, handle: Any) -> None:
+        self.handle = handle
+        self.properties = struct("VkPhysicalDeviceProperties")
+        vk.vkGetPhysicalDeviceProperties(handle, self.properties)
+        self.name: str = ffi.string(self.properties.deviceName).decode(errors="replace")
+        self.kind = KINDS[self.properties.deviceType]
+        self.version: int = self.properties.apiVersion
+        self.limits = self.properties.limits
+        self.memory = struct("VkPhysicalDeviceMemoryProperties")
+        vk.vkGetPhysicalDeviceMemoryProperties(handle, self.memory)
+
+        families = enumerate_all(
+            vk.vkGetPhysicalDeviceQueueFamilyProperties, "VkQueueFamilyProperties", handle
+        )
+        computing = [i for i, family in enumerate(families) if family.queueFlags & vk.VK_QUEUE_COMPUTE_BIT]
+        self.queue_family = computing[0] if computing else None
+        self.timestamp_bits: int = families[computing[0]].timestampValidBits if computing else 0
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Tells devices and drivers apart in the cache."""
+        p = self.properties
+        return self.name, p.vendorID, p.deviceID, p.driverVersion, p.apiVersion, bytes(p.pipelineCacheUUID)
+
+    @functools.cached_property
+    def extensions(self) -> set[bytes]:
+        return _extension_names(vk.vkEnumerateDeviceExtensionProperties, self.handle, ffi.NULL)
+
+    @functools.cached_property
+    def features(self) -> dict[str, dict[str, bool]]:
+        """Which of FEATURES are offered, leaving out the structs that this device does not know."""
+        modern = self.version >= VERSION_1_3
+        known = (self.version >= VERSION_1_2,) * 2 + (
+            modern,
+            modern and COOPERATIVE_MATRIX in self.extensions,
+        )
+        offered = {}
+        for (name, fields), is_known in zip(FEATURES.items(), known, strict=True):
+            if is_known:
+                result = struct(name)
+                vk.vkGetPhysicalDeviceFeatures2(
+                    self.handle, struct("VkPhysicalDeviceFeatures2", pNext=result)
+                )
+                offered[name] = {field: bool(getattr(result, field)) for field in fields}
+        return offered
+
+    def _has(self, *features: str) -> bool:
+        return all(any(fields.get(name) for fields in self.features.values()) for name in features)
+
+    def _query(self, name: str) -> Any:
+        result = struct(f"VkPhysicalDevice{name}")
+        vk.vkGetPhysicalDeviceProperties2(self.handle, struct("VkPhysicalDeviceProperties2", pNext=result))
+        return result
+
+    @functools.cached_property
+    def target(self) -> Target:
+        limits, subgroup = self.limits, self._subgroup()
+        heaps = [self.memory.memoryHeaps[i] for i in range(self.memory.memoryHeapCount)]
+        largest_heap = max(heap.size for heap in heaps if heap.flags & vk.VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)
+        return Target(
+            software=self.kind == "software",
+            cores=self._cores(),
+            memory_bytes=min(largest_heap, self._query("Maintenance3Properties").maxMemoryAllocationSize),
+            max_threads=min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0], 1024),
+            shared_bytes=limits.maxComputeSharedMemorySize,
+            # 32 is the least that push descriptors promise.
+            max_bindings=min(limits.maxPerStageDescriptorStorageBuffers, 32),
+            max_binding_bytes=limits.maxStorageBufferRange,
+            alignment=limits.minStorageBufferOffsetAlignment,
+            subgroup=subgroup,
+            device_address=self._has("bufferDeviceAddress"),
+            storage8=self._has("storageBuffer8BitAccess"),
+            storage16=self._has("storageBuffer16BitAccess"),
+            float16=self._has("shaderFloat16"),
+            preserves_nan=self.version >= VERSION_1_2
+            and bool(self._query("FloatControlsProperties").shaderSignedZeroInfNanPreserveFloat32),
+            matrix=self._matrix() if subgroup else None,
+        )
+
+    def _cores(self) -> int:
+        if self.kind == "software":
+            return min(os.cpu_count() or 1, 16)
+        if b"VK_NV_shader_sm_builtins" in self.extensions:
+            return int(self._query("ShaderSMBuiltinsPropertiesNV").shaderSMCount)
+        if b"VK_AMD_shader_core_properties2" in self.extensions:
+            return int(self._query("ShaderCoreProperties2AMD").activeComputeUnitCount)
+        return 32 if self.kind == "discrete" else 8
+
+    def _subgroup(self) -> int:
+        if not self._has("subgroupSizeControl", "computeFullSubgroups"):
+            return 0
+        basic, control = self._query("SubgroupProperties"), self._query("SubgroupSizeControlProperties")
+        stages = basic.supportedStages & control.requiredSubgroupSizeStages
+        shuffles = basic.supportedOperations & vk.VK_SUBGROUP_FEATURE_SHUFFLE_BIT
+        threads = min(self.limits.maxComputeWorkGroupInvocations, 1024)
+        fills = control.maxComputeWorkgroupSubgroups * basic.subgroupSize >= threads
+        return (
+            int(basic.subgroupSize) if stages & vk.VK_SHADER_STAGE_COMPUTE_BIT and shuffles and fills else 0
+        )
+
+    def _matrix(self) -> tuple[int, int, int] | None:
+        if not self._has(
+            "cooperativeMatrix", "shaderFloat16", "vulkanMemoryModel", "vulkanMemoryModelDeviceScope"
+        ):
+            return None
+        name = "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"
+        function = ffi.cast(f"PFN_{name}", vk.vkGetInstanceProcAddr(_instance(), name.encode()))
+        half, single = vk.VK_COMPONENT_TYPE_FLOAT16_KHR, vk.VK_COMPONENT_TYPE_FLOAT32_KHR
+        shapes = [
+            (p.MSize, p.NSize, p.KSize)
+            for p in enumerate_all(function, "VkCooperativeMatrixPropertiesKHR", self.handle)
+            if (p.AType, p.BType, p.CType, p.ResultType) == (half, half, single, single)
+            and p.scope == vk.VK_SCOPE_SUBGROUP_KHR
+            and {p.MSize, p.NSize, p.KSize} <= {8, 16, 32}
+        ]
+        return max(shapes, key=lambda shape: shape[0] * shape[1] * shape[2], default=None)

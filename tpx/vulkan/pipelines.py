@@ -1,0 +1,149 @@
+"""The pipeline factory. Equal kernels share a pipeline for as long as any program uses it."""
+
+import os
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tpx import cache
+from tpx.plan import Kernel
+from tpx.vulkan.calls import check, create, ffi, struct, vk
+from tpx.vulkan.context import Context
+
+PUSH_BYTES = 128  # the least that a device offers
+COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
+STORAGE = vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER
+
+
+class Layout(NamedTuple):
+    descriptors: Any
+    pipeline: Any
+    template: (
+        Any  # fills a descriptor set from an array of VkDescriptorBufferInfo; None with push descriptors
+    )
+
+
+class Pipeline:
+    def __init__(self, device: Any, handle: Any, layout: Layout) -> None:
+        self.handle = handle
+        self.layout = layout
+        weakref.finalize(self, vk.vkDestroyPipeline, device, handle, ffi.NULL).atexit = False
+
+
+class PipelineFactory:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._lock = threading.Lock()
+        self._layouts: dict[int, Layout] = {}
+        self._built: weakref.WeakValueDictionary[tuple[bytes, int], Pipeline] = weakref.WeakValueDictionary()
+
+    def build(self, kernels: Sequence[Kernel], cache_key: object) -> list[Pipeline]:
+        """The driver's compiled code for these kernels is kept on disk under `cache_key`, if there is one."""
+        with self._lock:
+            ready = [self._built.get((kernel.spirv, kernel.threads)) for kernel in kernels]
+            if all(ready):
+                return [pipeline for pipeline in ready if pipeline]
+            for kernel in kernels:
+                self._layout(kernel)
+            device, saved = self._context.device, cache.load("pipelines", cache_key) or b""
+            driver_cache = create("PipelineCache", device, initialDataSize=len(saved), pInitialData=saved)
+            try:
+                pipelines = self._compile_all(kernels, ready, driver_cache, parallel=not saved)
+                if cache_key and len(data := self._contents(driver_cache)) > len(saved):
+                    cache.store("pipelines", cache_key, data)
+            finally:
+                vk.vkDestroyPipelineCache(device, driver_cache, ffi.NULL)
+            return pipelines
+
+    def _compile_all(
+        self, kernels: Sequence[Kernel], ready: list[Pipeline | None], driver_cache: Any, parallel: bool
+    ) -> list[Pipeline]:
+        def one(kernel: Kernel, existing: Pipeline | None) -> Pipeline:
+            return existing or self._compile(kernel, driver_cache)
+
+        if not parallel or len(kernels) == 1:
+            return list(map(one, kernels, ready))
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            return list(pool.map(one, kernels, ready))
+
+    def _compile(self, kernel: Kernel, driver_cache: Any) -> Pipeline:
+        device, layout = self._context.device, self._layout(kernel)
+        module = create("ShaderModule", device, codeSize=len(kernel.spirv), pCode=kernel.spirv)
+        threads = struct(
+            "VkSpecializationInfo",
+            mapEntryCount=1,
+            pMapEntries=struct("VkSpecializationMapEntry", size=4),
+            dataSize=4,
+            pData=ffi.new("uint32_t*", kernel.threads),
+        )
+        stage = struct(
+            "VkPipelineShaderStageCreateInfo",
+            stage=COMPUTE,
+            module=module,
+            pName=b"main",
+            pSpecializationInfo=threads,
+        )
+        lanes = struct(
+            "VkPipelineShaderStageRequiredSubgroupSizeCreateInfo", requiredSubgroupSize=kernel.subgroup
+        )
+        if kernel.subgroup:
+            stage.pNext, stage.flags = lanes, vk.VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
+        info = struct("VkComputePipelineCreateInfo", stage=stage, layout=layout.pipeline)
+        handle = ffi.new("VkPipeline*")
+        result = vk.vkCreateComputePipelines(device, driver_cache, 1, info, ffi.NULL, handle)
+        vk.vkDestroyShaderModule(device, module, ffi.NULL)
+        check(result, f"build the pipeline of a {kernel.kind} kernel")
+        pipeline = self._built[kernel.spirv, kernel.threads] = Pipeline(device, handle[0], layout)
+        return pipeline
+
+    def _contents(self, driver_cache: Any) -> bytes:
+        device, size = self._context.device, ffi.new("size_t*")
+        check(vk.vkGetPipelineCacheData(device, driver_cache, size, ffi.NULL), "read the pipeline cache")
+        data = ffi.new("char[]", size[0])
+        check(vk.vkGetPipelineCacheData(device, driver_cache, size, data), "read the pipeline cache")
+        return bytes(ffi.buffer(data, size[0]))
+
+    def _layout(self, kernel: Kernel) -> Layout:
+        count = 0 if kernel.by_address else kernel.buffers
+        if count not in self._layouts:
+            self._layouts[count] = self._new_layout(count)
+        return self._layouts[count]
+
+    def _new_layout(self, count: int) -> Layout:
+        device, pushed = self._context.device, self._context.push_descriptor_set is not None
+        slots = [{"descriptorType": STORAGE, "descriptorCount": 1}] * count
+        descriptors = create(
+            "DescriptorSetLayout",
+            device,
+            flags=vk.VK_DESCRIPTOR_SET_LAYOUT_CREATE_PUSH_DESCRIPTOR_BIT_KHR * pushed,
+            bindingCount=count,
+            pBindings=[
+                struct("VkDescriptorSetLayoutBinding", binding=i, stageFlags=COMPUTE, **slot)
+                for i, slot in enumerate(slots)
+            ],
+        )
+        pipeline = create(
+            "PipelineLayout",
+            device,
+            setLayoutCount=min(count, 1),
+            pSetLayouts=[descriptors],
+            pushConstantRangeCount=1,
+            pPushConstantRanges=struct("VkPushConstantRange", stageFlags=COMPUTE, size=PUSH_BYTES),
+        )
+        if pushed or not count:
+            return Layout(descriptors, pipeline, None)
+        stride = ffi.sizeof("VkDescriptorBufferInfo")
+        template = create(
+            "DescriptorUpdateTemplate",
+            device,
+            descriptorUpdateEntryCount=count,
+            pDescriptorUpdateEntries=[
+                struct("VkDescriptorUpdateTemplateEntry", dstBinding=i, offset=i * stride, **slot)
+                for i, slot in enumerate(slots)
+            ],
+            descriptorSetLayout=descriptors,
+        )
+        return Layout(descriptors, pipeline, template)

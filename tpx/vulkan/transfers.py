@@ -1,0 +1,113 @@
+"""Moves arrays between the host and the arena.
+
+Where memory is shared the arena is mapped and nothing is staged. Elsewhere a submit costs more than
+copying a small tensor, so small tensors wait in a mailbox and travel with the next `process`;
+large ones go at once, in parts, so that the host's copy of one part overlaps the device's of another.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from tpx.dtypes import Array
+from tpx.plan import Plan, Range
+from tpx.vulkan.context import Buffer, Context
+from tpx.vulkan.player import IN_FLIGHT, Player
+from tpx.vulkan.recording import Recorder, copy, full_barrier
+
+SMALL_BYTES = 1 << 16
+PART_BYTES = 1 << 22
+
+
+def _window(buffer: Buffer, offset: int, size: int) -> Array:
+    assert buffer.mapped is not None
+    return np.frombuffer(buffer.mapped, np.uint8, size, offset)
+
+
+def _fill(buffer: Buffer, offset: int, array: Array) -> None:
+    _window(buffer, offset, array.nbytes).view(array.dtype).reshape(array.shape)[...] = array
+
+
+class Transfers:
+    def __init__(
+        self, context: Context, plan: Plan, arena: Buffer, recorder: Recorder, player: Player
+    ) -> None:
+        self._context, self._arena, self._recorder, self._player = context, arena, recorder, player
+        self._staging: Buffer | None = None
+        self._waiting: set[Range] = set()
+        self._inbound: dict[Range, int] = {}
+        self._outbound: dict[Range, int] = {}
+        size = 0
+        if arena.mapped is None:
+            inbound = [*plan.inputs.values(), *(place for place, _ in plan.constants)]
+            for slots, places in ((self._inbound, inbound), (self._outbound, list(plan.outputs.values()))):
+                for place in places:
+                    if place.size <= SMALL_BYTES:
+                        slots[place], size = size, size + place.size
+        self._mailbox = Buffer(context, size, for_shaders=False)
+
+    def write(self, place: Range, array: Array) -> None:
+        if self._arena.mapped is not None:
+            _fill(self._arena, place.offset, array)
+        elif place in self._inbound:
+            _fill(self._mailbox, self._inbound[place], array)
+            self._waiting.add(place)
+        else:
+            self._stage(place, np.ascontiguousarray(array).reshape(-1).view(np.uint8), upload=True)
+
+    def read(self, place: Range, array: Array) -> None:
+        """Fill a contiguous array."""
+        data = array.reshape(-1).view(np.uint8)
+        if self._arena.mapped is not None:
+            data[:] = _window(self._arena, place.offset, data.size)
+        elif place in self._outbound:
+            data[:] = _window(self._mailbox, self._outbound[place], data.size)
+        else:
+            self._stage(place, data, upload=False)
+
+    def take_waiting(self) -> frozenset[Range]:
+        waiting, self._waiting = frozenset(self._waiting), set()
+        return waiting
+
+    def record_delivery(self, command: Any, waiting: frozenset[Range]) -> None:
+        copy(command, self._mailbox, self._arena, [(self._inbound[p], p.offset, p.size) for p in waiting])
+
+    def record_collection(self, command: Any) -> None:
+        copy(
+            command, self._arena, self._mailbox, [(p.offset, at, p.size) for p, at in self._outbound.items()]
+        )
+
+    def _stage(self, place: Range, data: Array, upload: bool) -> None:
+        # One more slot than submits in flight: the host works on the one that the device is done with.
+        slots = IN_FLIGHT + 1
+        staging = self._staging = self._staging or Buffer(
+            self._context, slots * PART_BYTES, for_shaders=False
+        )
+        commands = []
+        try:
+            for number, start in enumerate(range(0, data.size, PART_BYTES)):
+                part, at = data[start : start + PART_BYTES], number % slots * PART_BYTES
+                staged = _window(staging, at, part.size)
+                with self._recorder.recording() as command:
+                    if upload:
+                        staged[:] = part
+                        copy(command, staging, self._arena, [(at, place.offset + start, part.size)])
+                    else:
+                        copy(command, self._arena, staging, [(place.offset + start, at, part.size)])
+                    full_barrier(command)
+                commands.append(command)
+                self._player.add(command)
+                self._player.submit(on_peek=None if upload else _copier(staged, part))
+            self._player.finish()
+        finally:
+            self._player.abandon()
+            self._recorder.free(commands)
+
+    def close(self) -> None:
+        self._mailbox.close()
+        if self._staging:
+            self._staging.close()
+
+
+def _copier(source: Array, target: Array) -> Any:
+    return lambda _: np.copyto(target, source)
