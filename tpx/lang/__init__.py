@@ -1,0 +1,1 @@
+"""The language: program text to a tensor graph."""
