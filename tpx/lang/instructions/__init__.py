@@ -1,0 +1,1 @@
+"""The instructions, by family, as compositions of primitives."""
