@@ -1,9 +1,11 @@
 """The Python API: load a program, then call it or compile it into a `Run`."""
 
+import functools
 import numbers
 import os
 import threading
 from collections.abc import Mapping
+from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -31,7 +33,7 @@ def load(
     seed: int = 0,
 ) -> "Program":
     """The program in a `.tp` file."""
-    return Program(read(os.fspath(path)), device, fuse, precision, seed).with_device_checked()
+    return Program(read(Path(path)), device, fuse, precision, seed).with_device_checked()
 
 
 def loads(
@@ -127,6 +129,10 @@ class Program:
         run.start(tensors, self._seed)
         return run
 
+    def graph(self, values: Mapping[str, Any]) -> "Graph":
+        """The instructions that the program comes to for these values, before any optimisation."""
+        return self._trace(*sort_values(values, self.declarations), {})
+
     def close(self) -> None:
         """Free what calls have compiled. The program stays usable."""
         with self._lock:
@@ -142,22 +148,23 @@ class Program:
     def _build(
         self, parameters: dict[str, Parameter], tensors: Mapping[str, Tensor], carry: Mapping[str, str]
     ) -> Run:
-        given = {name: tensor.given for name, tensor in tensors.items()}
-        pairs = dict(carry)
-
-        def trace() -> "Graph":
-            from tpx.lang.trace import trace
-
-            graph = trace(self.module, parameters, given)
-            signature = graph.signature()
-            _check_carries(pairs, visible(signature.outputs), visible(signature.inputs))
-            return graph
-
         device = self.device
         began = perf_counter()
-        key = repr((self.module.digest, sorted(parameters.items()), list(given.items())))
-        executor = device.build(Job(key, trace, self._fuse, self._precision, pairs))
+        shapes = [(name, tensor.given) for name, tensor in tensors.items()]
+        key = repr((self.module.digest, sorted(parameters.items()), shapes))
+        trace = functools.partial(self._trace, parameters, tensors, carry)
+        executor = device.build(Job(key, trace, self._fuse, self._precision, dict(carry)))
         return Run(executor, (perf_counter() - began) * 1e3)
+
+    def _trace(
+        self, parameters: dict[str, Parameter], tensors: Mapping[str, Tensor], carry: Mapping[str, str]
+    ) -> "Graph":
+        from tpx.lang.trace import trace  # a warm start needs no front end
+
+        graph = trace(self.module, parameters, {name: tensor.given for name, tensor in tensors.items()})
+        signature = graph.signature()
+        _check_carries(carry, visible(signature.outputs), visible(signature.inputs))
+        return graph
 
 
 def _merged(values: Mapping[str, Any] | None, named: dict[str, Any]) -> Mapping[str, Any]:

@@ -6,21 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tpx.dtypes import BOOL, F16, F32, I32, U8, Array, DType, describe
+from tpx.dtypes import BOOL, F16, F32, I32, U8, Array, DType, Shape, describe
 from tpx.errors import DataError
 from tpx.executor import TensorType
+from tpx.formats import Table
 from tpx.lang.module import Declaration, Given
+from tpx.lang.spelling import nearest
 
 Parameter = int | float | bool | str
 
 _NUMPY_TYPES = {dtype: np.dtype(dtype.numpy) for dtype in DType}
 _NATURAL_TYPES = {"?": BOOL, "B": U8, "e": F16}
-
-
-class Table(NamedTuple):
-    """Rows of numbers from text, where one row or column also fits a vector."""
-
-    array: Array
 
 
 class Tensor(NamedTuple):
@@ -30,11 +26,9 @@ class Tensor(NamedTuple):
 
 def name_hint(name: str, known: Iterable[str], what: str) -> str:
     """The nearest of the `known` names, or else the first few of them."""
-    import difflib
-
     names = list(known)
-    if nearest := difflib.get_close_matches(name, names, n=1):
-        return f"did you mean '{nearest[0]}'?"
+    if hint := nearest(name, names):
+        return hint
     if not names:
         return f"there are no {what}"
     return f"the {what} are {', '.join(names[:12])}{', …' if len(names) > 12 else ''}"
@@ -146,19 +140,28 @@ def _numeric(name: str, value: Any) -> Array:
     raise DataError(f"input '{name}' takes real numbers, not {got}")
 
 
+def shaped(tensor: Tensor, shape: Shape) -> Array | None:
+    """The data in that shape, if it has it, is one number, or is a table with the same extents."""
+    array = tensor.array
+    if array.shape == shape:
+        return array
+    if array.ndim == 0:
+        return np.broadcast_to(array, shape)
+    if tensor.given.loose and array.squeeze().shape == tuple(n for n in shape if n != 1):
+        return array.reshape(shape)
+    return None
+
+
 def fitted(name: str, tensor: Tensor, wanted: TensorType) -> Array:
     """The data with exactly the type and shape of the input."""
     array = converted(name, tensor.array, wanted.dtype)
-    if array.shape == wanted.shape:
-        return array
-    if array.ndim == 0:
-        return np.broadcast_to(array, wanted.shape)
-    if tensor.given.loose and array.squeeze().shape == tuple(n for n in wanted.shape if n != 1):
-        return array.reshape(wanted.shape)
-    raise DataError(
-        f"input '{name}' is {describe(*wanted)}, but its data has shape {list(array.shape)}",
-        hint="a compiled program keeps its shapes; compile it again for others",
-    )
+    result = shaped(Tensor(array, tensor.given), wanted.shape)
+    if result is None:
+        raise DataError(
+            f"input '{name}' is {describe(*wanted)}, but its data has shape {list(array.shape)}",
+            hint="a compiled program keeps its shapes; compile it again for others",
+        )
+    return result
 
 
 def converted(name: str, array: Array, dtype: DType) -> Array:

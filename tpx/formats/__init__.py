@@ -1,0 +1,11 @@
+"""Files to arrays and back. Each library is imported only when its format is met."""
+
+from typing import NamedTuple
+
+from tpx.dtypes import Array
+
+
+class Table(NamedTuple):
+    """Rows of numbers from text, where one row or column also fits a vector."""
+
+    array: Array
