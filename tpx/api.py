@@ -75,10 +75,16 @@ class Program:
         return self.module.declarations
 
     @property
+    def device_choice(self) -> str:
+        """As `--device` would spell it."""
+        if not isinstance(self._choice, str):
+            return self._choice.name
+        return (os.environ.get("TPX_DEVICE") or "auto") if self._choice == "auto" else self._choice
+
+    @property
     def device(self) -> Device:
         if self._device is None:
-            choice = str(self._choice)
-            self._device = open_device(os.environ.get("TPX_DEVICE") or choice if choice == "auto" else choice)
+            self._device = open_device(self.device_choice)
         return self._device
 
     @property
@@ -89,11 +95,11 @@ class Program:
     def seed(self, seed: int) -> None:
         if not isinstance(seed, numbers.Integral) or not -(2**31) <= seed < 2**32:
             raise UsageError(f"the seed must be a whole number of 32 bits, not {seed!r}")
-        self._seed = int(seed) % 2**32
+        self._seed: int = int(seed) % 2**32
 
     def with_device_checked(self) -> "Program":
         """A device that was asked for by name is opened now, so that its absence is reported at once."""
-        if self._choice != "auto":
+        if self.device_choice != "auto":
             _ = self.device
         return self
 

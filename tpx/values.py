@@ -1,5 +1,7 @@
 """What callers give for a program's names, sorted into parameters and tensors and converted without loss."""
 
+from __future__ import annotations
+
 import numbers
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple

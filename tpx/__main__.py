@@ -1,0 +1,19 @@
+"""The `tpx` command."""
+
+import sys
+
+from tpx.cli import process
+
+
+def main() -> None:
+    process.prepare(sys.argv[1:])
+    try:
+        from tpx.cli import app
+
+        process.leave(app.main(sys.argv[1:]))
+    except KeyboardInterrupt:
+        process.leave(process.INTERRUPTED)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""Timing one `process`, and the built-in suite."""
+
+import statistics
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from time import perf_counter
+from typing import Any, NamedTuple
+
+from tpx import resources
+from tpx.api import Program, Run
+
+BATCHES = 5
+BATCH_SECONDS = 0.1
+SLOW_SECONDS = 1.0  # a row stops taking batches once it has spent this long on them
+STEPS = "steps"  # the parameter by which a loop of the suite is divided
+
+
+class Result(NamedTuple):
+    name: str
+    median_us: float
+    min_us: float
+    dispatches: int
+    arena_bytes: int
+
+
+def suite() -> dict[str, Path]:
+    return {path.stem: path for path in sorted((resources.folder("programs") / "bench").glob("*.tp"))}
+
+
+def time_batches(queue: Callable[[int], object]) -> list[float]:
+    """Microseconds a step in each of five batches, or of fewer where a step is slow.
+
+    `queue(n)` runs n steps and waits for the last.
+    """
+
+    def seconds(steps: int) -> float:
+        began = perf_counter()
+        queue(steps)
+        return perf_counter() - began
+
+    steps, taken = 1, seconds(1)  # also warms up the driver and the clocks
+    if taken > 3 * SLOW_SECONDS:
+        return [taken * 1e6]
+    taken = seconds(1)
+    while taken < BATCH_SECONDS / 2:
+        steps = min(steps * 100, round(steps * BATCH_SECONDS / taken))
+        taken = seconds(steps)
+    # A new count of steps is recorded in its first batch, which therefore does not count.
+    batches = [taken] if steps == 1 else []
+    while len(batches) < BATCHES and sum(batches) < SLOW_SECONDS * 2:
+        batches.append(seconds(steps))
+    return [batch / steps * 1e6 for batch in batches]
+
+
+def measure(run: Run, name: str, steps: int = 1) -> Result:
+    """Wall time of queued calls of `process` with the inputs on the device, divided by `steps`."""
+    times = [microseconds / steps for microseconds in time_batches(run.process)]
+    dispatches = round(run.executor.dispatches / steps)
+    return Result(name, statistics.median(times), min(times), dispatches, run.executor.arena_bytes)
+
+
+def measure_row(program: Program, name: str, values: Mapping[str, Any] | None = None) -> Result:
+    """A program of the suite, for each of its `steps`."""
+    values = dict(values or {})
+    if STEPS in program.declarations:
+        values.setdefault(STEPS, _default_steps(program))
+    with program.compile(values) as run:
+        return measure(run, name, max(values.get(STEPS, 1), 1))
+
+
+def _default_steps(program: Program) -> int:
+    return int(program.declarations[STEPS].text.partition("=")[2])

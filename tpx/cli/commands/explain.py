@@ -1,0 +1,57 @@
+"""`tpx explain`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from tpx.cli.options import Arguments, Bundles, DeviceChoice, NoFuse, Precision, Text
+from tpx.errors import DataError, DeviceError
+
+
+def explain(
+    arguments: Arguments = None,
+    text: Text = None,
+    bundles: Bundles = None,
+    device: DeviceChoice = "auto",
+    no_fuse: NoFuse = False,
+    precision: Precision = "f32",
+    glsl: Annotated[bool, typer.Option("--glsl", help="Also print each kernel's shader.")] = False,
+) -> None:
+    """Show a program's instructions, kernels, levels and arena.
+
+    An input whose shape is known from its declaration needs no data.
+
+    \b
+    Examples:
+      tpx explain train.tp images=x.npy labels=y.csv
+      tpx explain -e 'x: f32[4096,512]; output(softmax(x))' --glsl
+    """
+    from tpx.api import Program
+    from tpx.cli import inputs
+    from tpx.cli.render import plan as render
+    from tpx.cli.render.terminal import say
+
+    module, words = inputs.read_module(arguments, text)
+    program = Program(module, device, not no_fuse, precision)
+    given = inputs.bind(program, inputs.assignments(words), bundles)
+    blanks = {name: 0 for name, d in program.declarations.items() if d.kind == "tensor" and not d.has_default}
+    values = blanks | given
+    try:
+        graph = program.graph(values)
+    except DataError:
+        graph, values = program.graph(given), given  # so that the error names the data that is missing
+    if glsl and program.device.backend != "vulkan":
+        raise DeviceError("NumPy runs no shaders", hint="choose a Vulkan device from `tpx devices`")
+    say(sys.stdout, (program.device.name, "bold"), (f"  {program.device.backend}", "dim"))
+    render.show_instructions(graph)
+    if program.device.backend != "vulkan":
+        say(sys.stdout, ("NumPy evaluates these one by one: it has no kernels and no arena.", "dim"))
+        return
+    from tpx.vulkan.executor import VulkanExecutor
+
+    with program.compile(values) as run:
+        assert isinstance(run.executor, VulkanExecutor)
+        render.show_plan(run.executor.plan)
+        if glsl:
+            render.show_shaders(run.executor.plan)

@@ -1,0 +1,88 @@
+"""The life of a `tpx` process: a quick start, a prompt end on Ctrl-C, and a quick exit."""
+
+import atexit
+import contextlib
+import gc
+import io
+import os
+import signal
+import sys
+import threading
+import time
+from typing import NoReturn
+
+INTERRUPTED = 128 + signal.SIGINT
+GRACE_SECONDS = 1.0
+DEVICE_COMMANDS = ("run", "bench", "explain")
+
+_status = 1
+
+
+def prepare(arguments: list[str]) -> None:
+    atexit.register(_end)  # registered first, so it runs after every other handler
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
+    sys.setswitchinterval(0.0005)  # a thread that returns from the driver or a pipe waits this long at most
+    if arguments and arguments[0] in DEVICE_COMMANDS and not {"-h", "--help"} & set(arguments):
+        threading.Thread(target=_open_device, args=(arguments,), daemon=True).start()
+    _mend_standard_streams()
+    _watch_signals()
+
+
+def leave(status: int) -> NoReturn:
+    global _status
+    _status = status
+    sys.exit(status)
+
+
+def _end() -> None:
+    """Skip the interpreter's and the driver's teardown, which take longer than a small program."""
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError, ValueError):
+            stream.flush()
+    os._exit(_status)
+
+
+def _open_device(arguments: list[str]) -> None:
+    """Devices are shared, so the command finds this one open, or meets the same error and reports it."""
+    choice = "auto"
+    for argument, following in zip(arguments, [*arguments[1:], "auto"], strict=True):
+        option, equals, value = argument.partition("=")
+        if option == "--device":
+            choice = value if equals else following
+    if choice == "auto":
+        choice = os.environ.get("TPX_DEVICE") or choice
+    if choice != "cpu":
+        with contextlib.suppress(Exception):
+            from tpx.devices import open_device
+
+            open_device(choice)
+
+
+def _mend_standard_streams() -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # closed by the caller
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def _watch_signals() -> None:
+    """Python acts on a signal only between calls, and one call into NumPy or a driver can take minutes."""
+    if os.name != "posix":
+        return
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda received, _: leave(128 + received))
+    arrived, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    threading.Thread(target=_end_after_signal, args=(arrived,), daemon=True).start()
+
+
+def _end_after_signal(arrived: int) -> None:
+    number = os.read(arrived, 1)[0]
+    time.sleep(GRACE_SECONDS)
+    from tpx.formats.atomic import discard_unfinished
+
+    discard_unfinished()
+    os._exit(128 + number)
