@@ -12,8 +12,7 @@ if TYPE_CHECKING:
 
 # Tensors that tpx adds to a program. No name in a program starts with "#".
 SEED = "#seed"  # input, i32
-RUN = "#run"  # input, i32: how many times `process` has run
-NEXT_RUN = "#next_run"  # output, carried into RUN
+RUN = "#run"  # input, i32: how many times `process` has run, which the back end counts
 FAULT = "#fault"  # output, i32: 0, or 1 + an index into Signature.faults
 
 PRECISIONS = ("f32", "f16", "bf16", "f16-math")

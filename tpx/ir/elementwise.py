@@ -57,7 +57,7 @@ def _gelu_slope(x: Node, _: Node) -> Node:
 
 
 def _convert(node: Node, x: Array) -> Array:
-    if node.dtype in (U8, I32) and x.dtype.kind == "f":
+    if node.dtype in (U8, I32) and x.dtype.kind in "fi":
         limits = np.iinfo(node.dtype.numpy)
         return np.asarray(np.clip(np.nan_to_num(x.astype(np.float64)), limits.min, limits.max))
     return x  # the evaluator converts every result to its node's type

@@ -41,7 +41,7 @@ def update(x: Node, part: Node, start: Node, axis: int = 0) -> Node:
 
 def window(x: Node, start: Node, extent: int, axis: int = 0) -> Node:
     """`extent` elements along `axis` from the scalar `start`."""
-    positions = iota((extent,), 0) + _clamped(start, x.shape[axis] - extent)
+    positions = iota((extent,), 0) + clamped(start, x.shape[axis] - extent)
     return alias(
         gather(x, positions, axis),
         [x],
@@ -49,7 +49,7 @@ def window(x: Node, start: Node, extent: int, axis: int = 0) -> Node:
     )
 
 
-def _clamped(index: Node, last: int) -> Node:
+def clamped(index: Node, last: int) -> Node:
     return apply("minimum", apply("maximum", index, 0), last)
 
 

@@ -9,6 +9,8 @@ from collections.abc import Collection, Mapping
 from tpx.dtypes import BOOL, I32
 from tpx.ir.node import Node, Region, constant, where
 
+COUNTER_SLOT = 0
+
 
 class LoopBuilder:
     def __init__(self, count: int, depth: int) -> None:

@@ -78,7 +78,7 @@ class Node:
         for arg in args:
             if not arg.regions <= regions:
                 regions = regions | arg.regions
-        if op == "carry":
+        if op in ("carry", "store") and attrs.get("region"):  # the compiler pins a store inside a loop
             regions = regions | {attrs["region"]}
         elif op == "loop":
             regions = regions - {attrs["region"]}

@@ -8,9 +8,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from tpx.errors import ProgramError
-from tpx.executor import FAULT, NEXT_RUN, RUN
+from tpx.executor import FAULT
 from tpx.ir.graph import Graph
-from tpx.ir.node import Origin, originating
 from tpx.lang.catalog import INSTRUCTIONS
 from tpx.lang.context import Context, active
 from tpx.lang.declarations import Inputs
@@ -41,16 +40,13 @@ def _tracing(context: Context) -> Iterator[None]:
 
 def trace(module: Module, parameters: Mapping[str, Value], tensors: Mapping[str, Given]) -> Graph:
     context = Context()
-    graph, source = context.graph, module.source
+    graph = context.graph
     with _tracing(context):
         last = Interpreter(context).run_module(Scope(module), Inputs(module, parameters, tensors))
         if not graph.outputs:
             _output_last(module, last)
     if context.fault is not None:
         graph.outputs[FAULT] = context.fault
-    if RUN in graph.inputs:
-        with originating(Origin("count runs", source.at(1, 1))):
-            graph.outputs[NEXT_RUN] = graph.inputs[RUN] + 1
     return graph
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from tpx.dtypes import Array
-from tpx.executor import NEXT_RUN, RUN, Job, Progress, Timing
+from tpx.executor import RUN, Job, Progress, Timing
 from tpx.ir.node import Node
 from tpx.reference.evaluator import Evaluator
 
@@ -36,7 +36,7 @@ class NumpyExecutor:
     def __init__(self, job: Job, real: str) -> None:
         graph = job.trace()
         self.signature = graph.signature()
-        self._carry = job.carry | ({NEXT_RUN: RUN} if NEXT_RUN in graph.outputs else {})
+        self._carry = job.carry
         self._defaults = Evaluator(graph.closed_defaults(), real)
         self._program = Evaluator(graph.outputs, real)
         self._inputs: dict[str, Array] = {}
@@ -70,6 +70,8 @@ class NumpyExecutor:
         for _ in range(times):
             self._outputs = self._program(self._inputs, observe)
             self._inputs |= {target: self._outputs[source] for source, target in self._carry.items()}
+            if RUN in self._inputs:
+                self._inputs[RUN] = np.asarray(self._inputs[RUN] + 1)
         return Timing(execute_ms=_milliseconds_since(start))
 
     def read(self, name: str) -> tuple[Array, Timing]:

@@ -156,17 +156,23 @@ class Adapter:
             return int(self._query("ShaderCoreProperties2AMD").activeComputeUnitCount)
         return 32 if self.kind == "discrete" else 8
 
+    @functools.cached_property
+    def varies_subgroups(self) -> bool:
+        """Whether a pipeline must ask for its subgroup size."""
+        control = self._query("SubgroupSizeControlProperties")
+        return bool(control.minSubgroupSize != control.maxSubgroupSize)
+
     def _subgroup(self) -> int:
         if not self._has("subgroupSizeControl", "computeFullSubgroups"):
             return 0
         basic, control = self._query("SubgroupProperties"), self._query("SubgroupSizeControlProperties")
-        stages = basic.supportedStages & control.requiredSubgroupSizeStages
-        shuffles = basic.supportedOperations & vk.VK_SUBGROUP_FEATURE_SHUFFLE_BIT
         threads = min(self.limits.maxComputeWorkGroupInvocations, 1024)
-        fills = control.maxComputeWorkgroupSubgroups * basic.subgroupSize >= threads
-        return (
-            int(basic.subgroupSize) if stages & vk.VK_SHADER_STAGE_COMPUTE_BIT and shuffles and fills else 0
+        fixed = not self.varies_subgroups or (
+            control.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT
+            and control.maxComputeWorkgroupSubgroups * basic.subgroupSize >= threads
         )
+        shuffles = basic.supportedOperations & vk.VK_SUBGROUP_FEATURE_SHUFFLE_BIT
+        return int(basic.subgroupSize) if fixed and shuffles else 0
 
     def _matrix(self) -> tuple[int, int, int] | None:
         if not self._has(

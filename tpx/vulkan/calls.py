@@ -38,16 +38,19 @@ def struct(name: str, **fields: Any) -> Any:
         result.sType = kind
     for field, value in fields.items():
         kept.append(value)
-        declared = ffi.typeof(getattr(result, field)) if isinstance(value, list | bytes | ffi.CData) else None
         if isinstance(value, bytes):
-            value = ffi.cast(declared, _keep(kept, ffi.new("char[]", value)))
+            value = ffi.cast(_type_of(result, field), _keep(kept, ffi.new("char[]", value)))
         elif isinstance(value, list):
-            items = [_item(kept, item, declared.item) for item in value]
-            value = _keep(kept, ffi.new(ffi.getctype(declared.item, "[]"), items))
-        elif declared is not None:
-            value = _item(kept, value, declared)
+            item = _type_of(result, field).item
+            value = _keep(kept, ffi.new(ffi.getctype(item, "[]"), [_item(kept, x, item) for x in value]))
+        elif isinstance(value, ffi.CData):
+            value = _item(kept, value, _type_of(result, field))
         setattr(result, field, value)
     return result
+
+
+def _type_of(pointer: Any, field: str) -> Any:
+    return ffi.typeof(getattr(pointer, field))
 
 
 def _keep(kept: list[Any], value: Any) -> Any:

@@ -87,7 +87,7 @@ class VulkanExecutor:
         return timing
 
     def profile(self) -> list[tuple[Dispatch, float]]:
-        """Microseconds for each dispatch of `process`, alone and with its barrier. Leaves the outputs void."""
+        """Microseconds for each dispatch of `process`, alone, with its barrier. Voids the outputs."""
         self.process()
         times = []
         for level, _ in walk(self.plan.process):

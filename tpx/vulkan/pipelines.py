@@ -90,7 +90,8 @@ class PipelineFactory:
             "VkPipelineShaderStageRequiredSubgroupSizeCreateInfo", requiredSubgroupSize=kernel.subgroup
         )
         if kernel.subgroup:
-            stage.pNext, stage.flags = lanes, vk.VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
+            stage.flags = vk.VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
+            stage.pNext = lanes if self._context.adapter.varies_subgroups else ffi.NULL
         info = struct("VkComputePipelineCreateInfo", stage=stage, layout=layout.pipeline)
         handle = ffi.new("VkPipeline*")
         result = vk.vkCreateComputePipelines(device, driver_cache, 1, info, ffi.NULL, handle)

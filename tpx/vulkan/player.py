@@ -86,7 +86,7 @@ class Player:
                 return
 
     def submit(self, peek_at: Sequence[Range] = (), on_peek: Callable[[bytes], None] | None = None) -> None:
-        """Send what is queued. When it is done, `on_peek` gets the bytes of `peek_at`, each padded to four."""
+        """Send what is queued. When it is done, `on_peek` gets `peek_at`, each padded to four bytes."""
         if len(self._flying) == IN_FLIGHT:
             self._land()
         slot = (self._flying[-1].slot + 1) % IN_FLIGHT if self._flying else 0

@@ -1,0 +1,4 @@
+void main() {
+    int thread = GROUP * {{ threads }} + LOCAL;
+    {{ body | indent }}
+}

@@ -1,0 +1,64 @@
+{# What every kernel starts with: extensions, its tensors, and the maths that it calls. #}
+#version 450
+#extension GL_EXT_control_flow_attributes : require
+{% if subgroup %}
+#extension GL_KHR_shader_subgroup_shuffle : require
+{% endif %}
+{% if "uint8_t" in types %}
+#extension GL_EXT_shader_8bit_storage : require
+{% endif %}
+{% if "float16_t" in types %}
+#extension GL_EXT_shader_16bit_storage : require
+{% endif %}
+{% if buffers.by_address %}
+#extension GL_EXT_buffer_reference : require
+#extension GL_EXT_buffer_reference_uvec2 : require
+{% endif %}
+{% if uses_matrices %}
+#extension GL_KHR_cooperative_matrix : require
+#extension GL_KHR_memory_scope_semantics : require
+#extension GL_KHR_shader_subgroup_ballot : require
+#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
+{% endif %}
+{% if target.preserves_nan %}
+#extension GL_EXT_spirv_intrinsics : require
+spirv_execution_mode(extensions = ["SPV_KHR_float_controls"], capabilities = [4466], 4461, 32); // SignedZeroInfNanPreserve
+{% endif %}
+
+layout(local_size_x_id = 0) in;
+
+layout(push_constant) uniform Launch {
+    int first_group; // a long dispatch is cut into several
+    int zero;        // which the driver cannot fold
+{% if buffers.by_address %}
+    uvec2 addresses[{{ buffers.nodes | length }}];
+{% endif %}
+} launch;
+
+#define GROUP (launch.first_group + int(gl_WorkGroupID.x))
+{% if subgroup %}
+#define LOCAL int(gl_SubgroupID * {{ subgroup }}u + gl_SubgroupInvocationID)
+{% else %}
+#define LOCAL int(gl_LocalInvocationID.x)
+{% endif %}
+
+{% if buffers.by_address %}
+{% for type, bytes in types.items() %}
+layout(buffer_reference, buffer_reference_align = {{ bytes }}) buffer At_{{ type }} { {{ type }} item; };
+{% endfor %}
+
+uvec2 locate(int tensor, uint position, uint bytes) {
+    uint high, low, carry;
+    umulExtended(position, bytes, high, low);
+    low = uaddCarry(launch.addresses[tensor].x, low, carry);
+    return uvec2(low, launch.addresses[tensor].y + high + carry);
+}
+{% else %}
+{% for slot, type in buffers.types | sort %}
+layout(binding = {{ slot }}) {{ "" if slot in buffers.written else "restrict readonly " }}buffer T{{ slot }}_{{ type }} { {{ type }} t{{ slot }}_{{ type }}[]; };
+{% endfor %}
+{% endif %}
+
+{{ maths }}
+
+{{ body }}

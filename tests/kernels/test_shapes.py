@@ -1,0 +1,66 @@
+"""Each kernel's paths, at sizes large enough to take them, on devices from the least to a wide one."""
+
+import pytest
+
+from tests.oracle import assert_matches_float64, random_inputs
+
+CASES = {
+    "map with a tail": ("a * b + 1, u8(a * 50), a > b, f16(a)", {"a": (30011,), "b": (30011,)}),
+    "map on short rows": ("a * b", {"a": (6001, 5), "b": (5,)}),
+    "halves": ("f16(a) * f16(a)", {"a": (40003,)}),
+    "odd bytes": ("u8(a * 50).T, (a > 0)[::2], f16(a)[:, 1:]", {"a": (7, 9)}),
+    "transpose": ("a.T, f16(a.T)", {"a": (200, 168)}),
+    "odd transpose": ("transpose(a, axes=(0, 2, 1)) + 1", {"a": (3, 67, 41)}),
+    "stencil": ("pad(a[:-2, 1:-1] + a[2:, 1:-1] - a[1:-1, 2:], 1, value=3)", {"a": (180, 176)}),
+    "many parts": ("concat([a * i for i in range(30)], axis=1)", {"a": (5, 3)}),
+    "rows": ("softmax(a), sum(a * a, axis=1)", {"a": (37, 1024)}),
+    "odd rows": ("softmax(a), argmax(a, axis=1), var(a, axis=1)", {"a": (301, 77)}),
+    "long rows": ("softmax(a), argmin(a, axis=1)", {"a": (3, 20004)}),
+    "short rows": ("softmax(a), argmax(a, axis=1), log_softmax(a.T)", {"a": (3001, 10)}),
+    "columns": ("sum(a, axis=0), softmax(a, axis=0)", {"a": (300, 412)}),
+    "tall columns": ("sum(a, axis=0), max(a, axis=0)", {"a": (40001, 3)}),
+    "middle axes": ("sum(a, axis=(0, 2)), min(a, axis=1), any(a > 3, axis=2)", {"a": (9, 21, 35)}),
+    "everything": ("sum(abs(a)), max(a), sum(a > 0), argmax(a)", {"a": (300007,)}),
+    "pairs": ("sum((a[:, None] - a) * sum(a[:, None] * a, axis=-1)[..., None], axis=1)", {"a": (400, 3)}),
+    "product": ("relu(a @ b + c)", {"a": (132, 200), "b": (200, 72), "c": (72,)}),
+    "odd product": ("a @ b, b.T @ a.T", {"a": (67, 131), "b": (131, 45)}),
+    "transposed product": ("matmul_t(a, b), a.T @ a", {"a": (96, 160), "b": (52, 160)}),
+    "long product": ("a @ b", {"a": (5, 20001), "b": (20001, 7)}),
+    "batched product": ("a @ b", {"a": (3, 2, 33, 72), "b": (2, 72, 18)}),
+    "vector product": ("a @ b, c @ a", {"a": (150, 300), "b": (300,), "c": (150,)}),
+    "integer product": ("i32(a * 99) @ i32(a.T * 9999)", {"a": (21, 50)}),
+    "half product": ("f16(a) @ f16(b), a @ f16(b)", {"a": (70, 136), "b": (136, 50)}),
+    "convolution": (
+        "relu(conv2d(a, b, c, padding=1))",
+        {"a": (2, 16, 12, 14), "b": (24, 16, 3, 3), "c": (24,)},
+    ),
+    "strided convolution": (
+        "conv2d(a, b, stride=(2, 3), padding=(2, 0), dilation=(1, 2), groups=2)",
+        {"a": (2, 14, 17, 19), "b": (10, 7, 5, 2)},
+    ),
+    "depthwise": ("conv2d(a, b, padding=2, groups=6)", {"a": (2, 6, 15, 16), "b": (6, 1, 5, 5)}),
+    "convolution's gradients": (
+        "grad(sum(conv3d(a, b, stride=(1, 2, 1), padding=1) ** 2), [a, b])",
+        {"a": (2, 8, 5, 7, 6), "b": (16, 8, 3, 3, 2)},
+    ),
+    "running sums": (
+        "cumsum(a, axis=0), cumsum(a, axis=1) * 2, cumsum(reshape(a > 0, -1), axis=0)",
+        {"a": (301, 68)},
+    ),
+    "sorting": ("sort(a), argsort(round(a), axis=0), topk(a, 3)", {"a": (3, 5003)}),
+    "scatter": (
+        "scatter_add(zeros((700, 3)), i32(abs(a[:, 0]) ** 3) % 700, a)",
+        {"a": (20000, 3)},
+    ),
+}
+
+
+def program(outputs, shapes):
+    return "".join(f"{name}: f32{list(shape)}\n" for name, shape in shapes.items()) + f"output({outputs})"
+
+
+@pytest.mark.parametrize("device", ["vulkan", "least", "wide"])
+@pytest.mark.parametrize("case", CASES)
+def test_matches_float64(case, device, request):
+    outputs, shapes = CASES[case]
+    assert_matches_float64(program(outputs, shapes), request.getfixturevalue(device), random_inputs(**shapes))

@@ -1,0 +1,1 @@
+"""Turns a graph and a target into a plan, by plain passes."""

@@ -1,0 +1,140 @@
+"""Decides which nodes are kept in memory. The rest are recomputed inside each kernel that reads them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tpx.compiler.kinds import LEAVES, OWN_KERNEL, is_anchor, reduced_count
+from tpx.ir.loops import carries
+from tpx.ir.node import Node, Region
+from tpx.ir.table import ELEMENTWISE, PRIMITIVES
+from tpx.kernels.views import VIEWS
+from tpx.target import Target
+
+LOAD_WORK = 4  # in machine instructions, as are the next three
+OPERAND_WORK = 16  # the most that a product may redo in each of its loads
+HOISTED_WORK = 8  # the most that is redone in each iteration
+MAX_WORK = 2000
+LATENCY_PER_WORK = 1e-3  # in levels: each further copy of code makes every thread longer
+MAX_DEPTH = 48  # of inlined nodes, which also bounds recursion
+MAX_COPIES = 32
+EXPANSION = 16  # a tensor this many times larger than its sources is not worth its memory
+SMALL_BYTES = 1 << 22
+
+
+class _Cost(NamedTuple):
+    """Of computing a node from the nearest nodes that must be stored."""
+
+    work: int  # for each element
+    traffic: int  # bytes, for all of it
+    moves_only: bool
+    rides: bool  # it can be the epilogue of an anchor, so storing it needs no level
+
+
+def _costs(order: list[Node], kept: set[Node], scopes: dict[Node, Region]) -> dict[Node, _Cost]:
+    costs: dict[Node, _Cost] = {}
+    for node in order:
+        if node in kept:
+            costs[node] = _Cost(LOAD_WORK, node.nbytes, True, node.op not in LEAVES)
+            continue
+        args = list(dict.fromkeys(node.args))
+        work = sum(costs[arg].work for arg in args)
+        if node.op == "reduce":
+            work = (work + 1) * reduced_count(node)
+        elif node.op in ELEMENTWISE:
+            work += PRIMITIVES[node.op].cost
+        costs[node] = _Cost(
+            min(work, MAX_WORK),
+            min(sum(costs[arg].traffic for arg in args), 8 * node.nbytes),
+            node.op in (*VIEWS, "constant", "iota") and all(costs[arg].moves_only for arg in args),
+            (node.op in ELEMENTWISE or node.op == "reshape")
+            and any(costs[arg].rides and scopes[arg] is scopes[node] for arg in args),
+        )
+    return costs
+
+
+# Each way in which kernels reach a node, as (the stored node being computed, the views on the way),
+# with how many elements they ask for.
+Uses = dict[tuple[Node, object], int]
+
+
+def _is_operand(root: Node) -> bool:
+    return root.op in ("product", "merge", "range_sum")
+
+
+def _worth_storing(node: Node, cost: _Cost, uses: Uses, scopes: dict[Node, Region], target: Target) -> bool:
+    if len(uses) > MAX_COPIES and cost.work > LOAD_WORK:
+        return True
+    roots = {root for root, _ in uses}
+    if any(map(_is_operand, roots)) and (cost.rides or cost.work > OPERAND_WORK):
+        return True
+    asked = sum(uses.values())
+    if node.nbytes > max(SMALL_BYTES, EXPANSION * cost.traffic) and asked <= EXPANSION * node.size:
+        return False
+    if any(scopes[root].depth > scopes[node].depth for root in roots) and cost.work > HOISTED_WORK:
+        return True
+    recomputing = (
+        max(asked - node.size, 0) * cost.work / target.operations_per_second
+        + (len(roots) - 1) * cost.traffic / target.bytes_per_second
+        + (len(uses) - 1) * cost.work * LATENCY_PER_WORK * target.level_seconds
+    )
+    storing = (1 + len(roots)) * node.nbytes / target.bytes_per_second
+    return recomputing > storing + target.level_seconds * (0.1 if cost.rides else 1)
+
+
+def _uses_of_operands(node: Node, uses: Uses) -> Uses:
+    if node.op in ELEMENTWISE or node.op in ("reshape", "store"):
+        return uses
+    copies = reduced_count(node) if node.op == "reduce" else 1
+    return {
+        (root, hash((path, node, i))): count for (root, path), count in uses.items() for i in range(copies)
+    }
+
+
+def choose_cuts(
+    order: list[Node], outputs: Iterable[Node], scopes: dict[Node, Region], max_inputs: int, target: Target
+) -> set[Node]:
+    kept = {node for node in order if node.op in (*LEAVES, "store", "loop") or is_anchor(node)} | set(outputs)
+    kept |= {value for node in order if node.op == "loop" for value in node.args}
+    costs = _costs(order, kept, scopes)
+    all_uses: dict[Node, Uses] = defaultdict(dict)
+    depths: dict[Node, int] = defaultdict(int)
+    for node in reversed(order):
+        uses = all_uses.pop(node, {})
+        if node not in kept and node.args:
+            deep = depths[node] > MAX_DEPTH * (2 if costs[node].moves_only else 1)
+            if deep or (
+                not costs[node].moves_only and _worth_storing(node, costs[node], uses, scopes, target)
+            ):
+                kept.add(node)
+        for arg in node.args:
+            if node not in kept:
+                all_uses[arg] |= _uses_of_operands(node, uses)
+                depths[arg] = max(depths[arg], depths[node] + 1)
+            elif node.op in OWN_KERNEL or node.op == "reduce":
+                all_uses[arg][node, None] = arg.size
+            else:
+                all_uses[arg] |= _uses_of_operands(node, {(node, None): node.size})
+    _limit_inputs(order, kept, max_inputs)
+    return kept
+
+
+def _limit_inputs(order: list[Node], kept: set[Node], max_inputs: int) -> None:
+    """Also store what keeps a kernel within the device's bindings, or lets a carry be updated in place."""
+    following = {value for node in order if node.op == "loop" for _, value in carries(node).values()}
+    sources: dict[Node, frozenset[Node]] = {}
+
+    def seen_from_above(node: Node) -> frozenset[Node]:
+        return frozenset([node]) if node in kept else sources[node]
+
+    for node in order:
+        if node.op == "loop":
+            continue
+        if node.op == "update" and node in following:
+            kept.update(x for x in node.args[1:] if node.args[0] in seen_from_above(x))
+        for arg in sorted(node.args, key=lambda arg: -len(seen_from_above(arg))):
+            if len(frozenset().union(*map(seen_from_above, node.args))) <= max_inputs:
+                break
+            if len(seen_from_above(arg)) > 1:
+                kept.add(arg)
+        sources[node] = frozenset().union(*map(seen_from_above, node.args))

@@ -1,0 +1,89 @@
+"""Turns scheduled tasks into the steps of a plan, generating each kernel once."""
+
+from collections.abc import Callable
+
+from tpx.compiler import work
+from tpx.compiler.fuse import Task
+from tpx.compiler.memory import Memory, Parities, by_level
+from tpx.compiler.stage import Stage
+from tpx.errors import DeviceError
+from tpx.ir.node import Region
+from tpx.kernels import map as map_kernel
+from tpx.kernels import ordered, product, reduce
+from tpx.kernels.group import Group, Shader
+from tpx.kernels.spirv import compile_glsl
+from tpx.plan import Dispatch, Kernel, Level, Loop, Range, Step
+from tpx.target import Target
+
+GENERATORS: dict[str, Callable[[Group, Target], Shader]] = {
+    "map": map_kernel.generate,
+    "reduce": reduce.generate,
+    "product": product.generate,
+    "scan": ordered.scan,
+    "sort_blocks": ordered.sort_blocks,
+    "merge": ordered.merge,
+    "range_sum": ordered.range_sum,
+}
+
+
+class Emitter:
+    def __init__(self, memory: Memory, target: Target) -> None:
+        self.kernels: list[Kernel] = []
+        self._memory, self._target = memory, target
+        self._numbers: dict[tuple[str, int], int] = {}
+        self._shaders: dict[Task, Shader] = {}
+
+    def steps(self, stage: Stage, scope: Region, parities: Parities) -> tuple[Step, ...]:
+        steps: list[Step] = []
+        for kernels, loops in by_level(stage.tasks.get(scope, [])):
+            if kernels:
+                # The longest start first, and the short ones fill the gaps that they leave.
+                dispatches = (self._dispatch(task, parities) for task in kernels)
+                steps.append(Level(tuple(sorted(dispatches, key=lambda dispatch: -dispatch.seconds))))
+            steps += [self._loop(stage, task, parities) for task in loops]
+        return tuple(steps)
+
+    def _loop(self, stage: Stage, task: Task, parities: Parities) -> Loop:
+        node = task.group.members[0]
+        region, slots = node.attrs["region"], node.attrs["slots"]
+
+        def place(slot: int | None) -> Range | None:
+            return self._memory.carried[region, slot][0].range if slot is not None and slot in slots else None
+
+        period = 1 if stage.in_place[region].issuperset(slots) else 2
+        bodies = tuple(self.steps(stage, region, {**parities, region: parity}) for parity in range(period))
+        recorded = tuple((name, rows) for name, slot in region.recorded.items() if (rows := place(slot)))
+        return Loop(region.count, bodies, place(region.stop_slot), place(region.fault_slot), recorded)
+
+    def _dispatch(self, task: Task, parities: Parities) -> Dispatch:
+        group = task.group
+        if task not in self._shaders:
+            self._shaders[task] = GENERATORS[group.kind](group, self._target)
+        shader = self._shaders[task]
+        written = {*group.outputs, *group.overwrites.values()}
+        origins = {node.origin for node in task.nodes if node.args} or {group.members[0].origin}
+        ordered_origins = sorted(origins, key=lambda origin: (origin.span or (), origin.name))
+        return Dispatch(
+            kernel=self._kernel(group.kind, shader),
+            groups=shader.groups,
+            ranges=tuple(self._memory.tensor(node, parities).range for node in shader.buffers),
+            written=tuple(i for i, node in enumerate(shader.buffers) if node in written),
+            label=f"{group.kind}, {shader.label}",
+            instructions=tuple(origin.name for origin in ordered_origins),
+            spans=tuple(dict.fromkeys(origin.span for origin in ordered_origins if origin.span)),
+            bytes_moved=work.bytes_moved(task),
+            flops=work.flops(task),
+            seconds=work.seconds(task, self._target),
+        )
+
+    def _kernel(self, kind: str, shader: Shader) -> int:
+        if shader.by_address and not self._target.device_address:
+            limit = self._target.max_binding_bytes
+            raise DeviceError(f"this device cannot address a tensor of more than {limit:,} bytes")
+        if (key := (shader.glsl, shader.threads)) not in self._numbers:
+            self._numbers[key] = len(self.kernels)
+            spirv, buffers = compile_glsl(shader.glsl), len(shader.buffers)
+            self.kernels.append(
+                Kernel(kind, shader.glsl, spirv, shader.threads, buffers, shader.by_address, shader.subgroup)
+            )
+        return self._numbers[key]

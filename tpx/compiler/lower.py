@@ -1,0 +1,47 @@
+"""Rewrites a graph so that every node is something a kernel generator knows."""
+
+from collections.abc import Callable, Mapping
+
+from tpx.compiler.kinds import PREPARE, find_scopes, stored
+from tpx.compiler.lower_products import Choices, lower_contract
+from tpx.compiler.lower_reductions import lower_reduce, running_sum
+from tpx.compiler.lower_sorting import lower_argsort, lower_last_writer, lower_segment_sum
+from tpx.ir.graph import Key, postorder
+from tpx.ir.movement import concat
+from tpx.ir.node import Node, originating
+from tpx.target import Target
+
+WIDEST_CONCAT = 12  # each element visits every part
+
+
+def _lower_concat(node: Node, target: Target) -> Node:
+    parts, axis, width = list(node.args), node.attrs["axis"], min(WIDEST_CONCAT, target.max_bindings - 1)
+    while len(parts) > width:
+        parts = [stored(concat(parts[i : i + width], axis)) for i in range(0, len(parts), width)]
+    return concat(parts, axis)
+
+
+LOWERINGS: dict[str, Callable[[Node, Target], Node]] = {
+    "reduce": lower_reduce,
+    "cumsum": lambda node, target: running_sum(node.args[0], node.attrs["axis"], target),
+    "argsort": lower_argsort,
+    "segment_sum": lower_segment_sum,
+    "last_writer": lower_last_writer,
+    "concat": _lower_concat,
+}
+
+
+def lower(roots: Mapping[Key, Node], choices: Choices) -> dict[Key, Node]:
+    order = postorder(roots.values())
+    scopes = find_scopes(order)
+    new: dict[Node, Node] = {}
+    for old in order:
+        node = old.with_args(tuple(new[arg] for arg in old.args))
+        with originating(node.origin):
+            if node.op == "contract":
+                hoisted = tuple(scopes[x] is PREPARE or scopes[x].depth < scopes[old].depth for x in old.args)
+                node = lower_contract(node, hoisted, choices)
+            elif node.op in LOWERINGS:
+                node = LOWERINGS[node.op](node, choices.target)
+        new[old] = node
+    return {key: new[root] for key, root in roots.items()}

@@ -1,0 +1,118 @@
+"""Chooses how each contraction runs: as a reduction, on threads, or on the matrix units."""
+
+import functools
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tpx.compiler import packing
+from tpx.compiler.lower_reductions import reduction
+from tpx.dtypes import F32
+from tpx.ir.contraction import Roles, contract, extents, roles, unlinked, unlinked_operand
+from tpx.ir.movement import reshape, transpose
+from tpx.ir.node import Node
+from tpx.kernels import product_cost
+from tpx.kernels.tiling import Problem, Tiling, candidates
+from tpx.target import Target
+
+SHORT_DEPTH = 4  # terms that are unrolled into whatever reads the product
+THIN = 2  # rows or columns that leave nothing for a tile to reuse
+MATRIX_BUFFERS = 12  # both operands in all their forms, and a small epilogue
+
+
+class Choices(NamedTuple):
+    """What decides a product's kernel, besides the product."""
+
+    target: Target
+    precision: str
+    tuned: Mapping[Problem, Tiling]
+    prepared: frozenset[Node]  # what is computed when weights are set, and so costs nothing to pack
+
+
+@functools.lru_cache(maxsize=1024)
+def likely_best(problem: Problem, target: Target) -> Tiling:
+    return min(candidates(problem, target), key=lambda tiling: product_cost.seconds(problem, tiling, target))
+
+
+def oriented(node: Node) -> Node:
+    """The same contraction, with the operand second whose labels are innermost in the result."""
+    a, b, result = node.attrs["labels"]
+    labels = unlinked(node).attrs["labels"]
+    innermost = next((x for x, n in zip(result[::-1], node.shape[::-1], strict=True) if n > 1), "")
+    if not innermost or innermost in labels[1]:
+        return node
+    return contract(node.args[1], node.args[0], (b, a, result), node.shape, node.attrs["links"])
+
+
+def problem_of(node: Node, choices: Choices) -> Problem:
+    """Of an oriented contraction."""
+    plain, target = unlinked(node), choices.target
+    sizes = extents(plain)
+    batch, rows, columns, depth = (math.prod(sizes[x] for x in role) for role in roles(plain.attrs["labels"]))
+    problem = Problem(batch, rows, columns, depth, linked=bool(node.attrs["links"]), pieces=(0, 0))
+    if not target.matrix or node.dtype != F32 or target.max_bindings < MATRIX_BUFFERS:
+        return problem
+    first, second = (packing.pieces(x, choices.precision) for x in node.args)
+    exact_enough = (first, second) == (1, 1) or (
+        target.splits_exactly and problem.depth >= packing.LEAST_DEPTH
+    )
+    if not exact_enough or packing.vector_labels(node) is None:
+        return problem
+    packed = sum(x.size for x in node.args if x not in choices.prepared and packing.as_half(x) is None)
+    return problem._replace(pieces=(first, second), packed_elements=packed)
+
+
+def lower_contract(node: Node, prepared: tuple[bool, ...], choices: Choices) -> Node:
+    choices = choices._replace(
+        prepared=frozenset(x for x, free in zip(node.args, prepared, strict=True) if free)
+    )
+    node = oriented(node)
+    problem = problem_of(node, choices)
+    if problem.depth <= SHORT_DEPTH or min(problem.rows, problem.columns) <= THIN:
+        return _as_reduction(unlinked(node), choices.target)
+    tiling = choices.tuned.get(problem) or likely_best(problem, choices.target)
+    if not tiling.matrix:
+        plain = unlinked(node)
+        operands = {name: unlinked_operand(plain, side, plain.args[side]) for side, name in enumerate("ab")}
+        return _product(plain, operands, roles(plain.attrs["labels"]), problem, tiling, choices.target)
+    packed = packing.pack(node, choices.precision, choices.target)
+    depth = math.prod(extents(packed.plain)[label] for label in packed.roles.summed)
+    return _product(
+        packed.plain, packed.operands, packed.roles, problem._replace(depth=depth), tiling, choices.target
+    )
+
+
+def _product(
+    plain: Node,
+    operands: dict[str, tuple[Node, str]],
+    order: Roles,
+    problem: Problem,
+    tiling: Tiling,
+    target: Target,
+) -> Node:
+    split = tiling.splits > 1
+    product = Node(
+        "product",
+        tuple(x for x, _ in operands.values()),
+        (tiling.splits, *plain.shape) if split else plain.shape,
+        plain.dtype,
+        operands=tuple((name, labels) for name, (_, labels) in operands.items()),
+        result=plain.attrs["labels"][2],
+        roles=order,
+        sizes=tuple(extents(plain).items()),
+        problem=problem,
+        tiling=tiling,
+    )
+    return reduction("sum", product, (0,), target) if split else product
+
+
+def _as_reduction(node: Node, target: Target) -> Node:
+    labels, sizes = node.attrs["labels"], extents(node)
+    order = labels[2] + roles(labels).summed
+
+    def aligned(x: Node, own: str) -> Node:
+        ordered = transpose(x, [own.index(label) for label in order if label in own])
+        return reshape(ordered, tuple(sizes[label] if label in own else 1 for label in order))
+
+    terms = aligned(node.args[0], labels[0]) * aligned(node.args[1], labels[1])
+    return reduction("sum", terms, tuple(range(node.ndim, len(order))), target)

@@ -1,0 +1,62 @@
+"""Takes one graph from its outputs to scheduled tasks."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tpx.compiler.cuts import choose_cuts
+from tpx.compiler.fuse import Task, fuse
+from tpx.compiler.kinds import find_scopes
+from tpx.compiler.lower import lower
+from tpx.compiler.lower_products import Choices
+from tpx.compiler.pin import pin
+from tpx.compiler.prefetch import prefetch
+from tpx.compiler.schedule import assign_levels, carries_in_place
+from tpx.compiler.simplify import separate_instructions, simplify
+from tpx.errors import DeviceError
+from tpx.ir.graph import postorder
+from tpx.ir.node import Node, Region
+from tpx.kernels.buffers import MAX_ADDRESSES, needs_address
+
+MAX_ELEMENTS = 2**31 - 1
+
+
+class Stage(NamedTuple):
+    outputs: dict[str, Node]
+    tasks: dict[Region, list[Task]]
+    in_place: dict[Region, set[int]]  # the slots of each loop that need one range, not two
+
+
+def _check_size(node: Node) -> None:
+    if node.size > MAX_ELEMENTS:
+        raise DeviceError(
+            f"{node.origin.name}: a tensor of shape {list(node.shape)} has 2³¹ elements or more",
+            node.origin.span,
+            "work on it in parts",
+        )
+
+
+def build_stage(roots: Mapping[str, Node], choices: Choices, fused: bool, own_memory: bool = True) -> Stage:
+    """Without `own_memory`, each output is written to a range that is given from outside."""
+    target = choices.target
+    for node in postorder(roots.values()):
+        _check_size(node)
+    roots = prefetch(simplify(roots, True)) if fused else simplify(separate_instructions(roots), False)
+    roots = pin(simplify(lower(roots, choices), fused), own_memory)
+
+    written = [node for node in roots.values() if node.size]
+    order = postorder(written)
+    scopes = find_scopes(order)
+    max_buffers = target.max_bindings
+    if any(needs_address(node, target) for node in order):
+        max_buffers = min(max_buffers, MAX_ADDRESSES)
+    kept = choose_cuts(order, written, scopes, max_buffers - 1, target)
+    tasks: dict[Region, list[Task]] = defaultdict(list)
+    for task in fuse(order, kept, set(written), scopes, max_buffers, fused):
+        tasks[task.scope].append(task)
+    for body in tasks.values():
+        assign_levels(body, target)
+    loops = {node.attrs["region"]: node for node in order if node.op == "loop"}
+    return Stage(
+        roots, tasks, {region: carries_in_place(loop, tasks[region]) for region, loop in loops.items()}
+    )

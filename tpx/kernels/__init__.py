@@ -1,0 +1,1 @@
+"""Turns a fused group of nodes into GLSL and its launch shape."""

@@ -1,0 +1,39 @@
+"""How a kernel reaches its tensors. All are read and written as 32-bit words, one, two or four at a time."""
+
+from tpx.ir.node import Node
+from tpx.kernels.group import Group
+from tpx.target import Target
+
+PADDING = 16  # every tensor's range is a multiple of this, so a four-word access never leaves it
+MAX_ADDRESSES = 15  # that fit in the push constants
+TYPE_BYTES = {"uint8_t": 1, "float16_t": 2, "uint": 4, "uvec2": 8, "uvec4": 16}
+WORDS = {1: "uint", 2: "uvec2", 4: "uvec4"}
+
+
+def padded_bytes(node: Node) -> int:
+    return -(-node.nbytes // PADDING) * PADDING
+
+
+def needs_address(node: Node, target: Target) -> bool:
+    return padded_bytes(node) > target.max_binding_bytes
+
+
+class Buffers:
+    """Numbers a group's tensors, and remembers the types through which each is accessed."""
+
+    def __init__(self, group: Group, target: Target) -> None:
+        self.target = target
+        self.nodes = [*group.inputs, *(node for node in group.outputs if group.overwrites.get(node) is None)]
+        self.slots = {node: slot for slot, node in enumerate(self.nodes)}
+        self.slots |= {output: self.slots[source] for output, source in group.overwrites.items()}
+        self.written = {self.slots[node] for node in group.outputs}
+        self.by_address = any(needs_address(node, target) for node in self.nodes)
+        self.types: dict[tuple[int, str], None] = {}
+
+    def element(self, node: Node, glsl_type: str, position: str) -> str:
+        """An lvalue for the item at `position` when the tensor is seen as an array of `glsl_type`."""
+        slot = self.slots[node]
+        self.types[slot, glsl_type] = None
+        if self.by_address:
+            return f"At_{glsl_type}(locate({slot}, {position}, {TYPE_BYTES[glsl_type]}u)).item"
+        return f"t{slot}_{glsl_type}[{position}]"

@@ -1,0 +1,114 @@
+"""Map kernels: each thread computes a few elements of every output."""
+
+import itertools
+import math
+
+from tpx.kernels import access
+from tpx.kernels.buffers import Buffers
+from tpx.kernels.glsl import shader
+from tpx.kernels.group import Group, Shader
+from tpx.kernels.index import Within, flatten, unflatten, variable
+from tpx.kernels.scalars import Scalars
+from tpx.kernels.stores import store, store_members
+from tpx.kernels.views import with_position
+from tpx.target import Target
+
+THREADS = 256
+SMALL_THREADS = 64  # spreads a small tensor over more cores
+
+
+def generate(group: Group, target: Target) -> Shader:
+    code = Scalars(group.inputs, Buffers(group, target))
+    if is_patch(group):
+        count, label = _patch(code, group), "in place"
+    elif (axis := _transposed_axis(group)) is not None:
+        count, label = _transposing(code, group, axis, target), "transposing"
+    else:
+        lanes = _lanes(group, target)
+        count, label = _flat(code, group, lanes), f"{lanes} wide"
+    threads = min(THREADS if count > target.cores * THREADS else SMALL_THREADS, target.max_threads)
+    assert code.buffers
+    return shader("map.comp", code.buffers, threads, -(-count // threads), label, body=code.text)
+
+
+def is_patch(group: Group) -> bool:
+    """Whether the group is one `update` of a tensor in its own memory, so that only the part is written."""
+    node = group.members[0]
+    return len(group.members) == 1 and node.op == "update" and group.overwrites.get(node) is node.args[0]
+
+
+def _lanes(group: Group, target: Target) -> int:
+    """Wide threads save instructions; narrow ones finish sooner when they cannot fill the device anyway."""
+    if group.size < target.busy_threads:
+        return 1
+    return 8 if all(node.dtype.itemsize == 2 for node in group.outputs) else 4
+
+
+def _flat(code: Scalars, group: Group, lanes: int) -> int:
+    whole, tail = divmod(group.size, lanes)
+    with code.block(f"if (thread < {whole})"):
+        first = variable("thread", whole) * lanes
+        store_members(code, group, group.outputs, [unflatten(first + i, group.shape) for i in range(lanes)])
+    if tail:
+        with code.block(f"else if (thread < {whole + tail})"):
+            code.line(f"int extra = thread - {whole};")
+            last = variable("extra", tail) + whole * lanes
+            store_members(code, group, group.outputs, [unflatten(last, group.shape)])
+    return whole + tail
+
+
+def _transposed_axis(group: Group) -> int | None:
+    """The axis along which the main input is contiguous, if the last axis strides through it."""
+    wide = [axis for axis, extent in enumerate(group.shape) if extent > 1]
+    if len(wide) < 2 or group.size < 4096 or group.shape[wide[-1]] < 8:
+        return None
+    index = tuple(variable(f"axis{axis}", extent) for axis, extent in enumerate(group.shape))
+    node = group.outputs[0]
+    position = access.main_position(group.inputs, node, group.index_of(node, index))
+    if position is None or position.step(index[wide[-1]]) < 8:
+        return None
+    return next((a for a in wide[:-1] if position.step(index[a]) == 1 and group.shape[a] >= 4), None)
+
+
+def _transposing(code: Scalars, group: Group, read_axis: int, target: Target) -> int:
+    """Threads form two-dimensional patches, and each turns a small block around in its registers."""
+    write_axis = max(axis for axis, extent in enumerate(group.shape) if extent > 1)
+    axes, lanes = (read_axis, write_axis), _lanes(group, target)
+    blocks = [
+        n if group.shape[axis] % n == 0 else 1 for axis, n in zip(axes, (min(lanes, 4), lanes), strict=True)
+    ]
+    counts = [group.shape[axis] // block for axis, block in zip(axes, blocks, strict=True)]
+    patch = [min(n, count) for n, count in zip((8, 4 if blocks[1] > 1 else 8), counts, strict=True)]
+    patches = list(group.shape)
+    for axis, count, n in zip(axes, counts, patch, strict=True):
+        patches[axis] = -(-count // n)
+
+    grid = (*patches, *patch)
+    with code.block(f"if (thread < {math.prod(grid)})"):
+        *corner, along_read, along_write = unflatten(variable("thread", math.prod(grid)), grid)
+        places = [corner[a] * n + i for a, n, i in zip(axes, patch, (along_read, along_write), strict=True)]
+        with code.block(
+            f"if ({code.holds([Within(*pair) for pair in zip(places, counts, strict=True)]) or 'true'})"
+        ):
+            starts = [
+                variable(code.let("int", code.integer(place), "i"), count) * block
+                for place, count, block in zip(places, counts, blocks, strict=True)
+            ]
+            indices = [
+                with_position(
+                    with_position(tuple(corner), read_axis, starts[0] + i), write_axis, starts[1] + j
+                )
+                for i, j in itertools.product(*map(range, blocks))
+            ]
+            store_members(code, group, group.outputs, indices)
+    return math.prod(grid)
+
+
+def _patch(code: Scalars, group: Group) -> int:
+    node = group.members[0]
+    part, axis = node.args[1], node.attrs["axis"]
+    with code.block(f"if (thread < {part.size})"):
+        index = unflatten(variable("thread", part.size), part.shape)
+        place = with_position(index, axis, index[axis] + code.update_start(node))
+        store(code, node, {flatten(place, node.shape): code.value(part, index)})
+    return part.size

@@ -1,0 +1,193 @@
+"""Product kernels: one tiled loop with generated loads and a generated epilogue, on threads or matrix units.
+
+A `product` node is a contraction without links whose tiling has been chosen. Its `operands` attribute
+names each of its operands and their labels: `a` and `b`, and for the matrix units their f16 pieces
+`a_high` and `a_low`, with `a_scale` and `a_slack` for each row, and likewise for `b`.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from tpx.ir.contraction import Roles
+from tpx.ir.node import Node
+from tpx.kernels import access
+from tpx.kernels.buffers import Buffers
+from tpx.kernels.glsl import shader
+from tpx.kernels.group import Group, Shader
+from tpx.kernels.index import ZERO, Expr, Index, Within, flatten, unflatten, variable
+from tpx.kernels.scalars import GLSL_TYPES, Scalars, literal
+from tpx.kernels.stores import store_members
+from tpx.kernels.tiling import HALVES, Problem, Tiling
+from tpx.kernels.views import VIEWS
+from tpx.target import Target
+
+
+class _Product:
+    def __init__(self, group: Group, target: Target) -> None:
+        self.group, self.node, self.buffers = group, group.members[0], Buffers(group, target)
+        attrs = self.node.attrs
+        self.problem: Problem = attrs["problem"]
+        self.tiling: Tiling = attrs["tiling"]
+        self.roles: Roles = attrs["roles"]
+        self.sizes: dict[str, int] = dict(attrs["sizes"])
+        pairs = zip(attrs["operands"], self.node.args, strict=True)
+        self.operands: dict[str, tuple[Node, str]] = {name: (arg, labels) for (name, labels), arg in pairs}
+        self.batch = variable("batch", self.problem.batch)
+        self.all_tiles = self.tiling.tiles(self.problem) * self.tiling.splits
+
+    def code(self) -> Scalars:
+        return Scalars(self.group.inputs, self.buffers)
+
+    def index(self, labels: str, row: Expr, column: Expr, term: Expr) -> Index:
+        positions: dict[str, Expr] = {}
+        for role, flat in zip(self.roles, (self.batch, row, column, term), strict=True):
+            positions |= zip(role, unflatten(flat, tuple(self.sizes[label] for label in role)), strict=True)
+        return tuple(positions[label] for label in labels)
+
+    def element(self, name: str, free: Expr, term: Expr = ZERO) -> tuple[Node, Index]:
+        node, labels = self.operands[name]
+        return node, self.index(labels, free, free, term)
+
+    def result_index(self, row: Expr, column: Expr) -> Index:
+        index = self.index(self.node.attrs["result"], row, column, ZERO)
+        return (variable("split", self.tiling.splits), *index) if self.tiling.splits > 1 else index
+
+    def side(self, name: str) -> dict[str, Any]:
+        """How a workgroup fetches one operand's tile: `width` elements at a time, along the depth or not."""
+        extent, size = (
+            (self.tiling.rows, self.problem.rows)
+            if name == "a"
+            else (self.tiling.columns, self.problem.columns)
+        )
+        overhung, depth = -(-size // extent) * extent, self.tiling.depth
+        source = f"{name}_high" if self.tiling.matrix else name
+
+        def places(along_depth: bool, width: int, lane: int) -> tuple[Expr, Expr]:
+            step = variable("tile", self.all_tiles) * depth
+            if along_depth:
+                return variable("free", overhung), step + variable("term", depth // width) * width + lane
+            return variable("free", overhung // width) * width + lane, step + variable("term", depth)
+
+        def position(along_depth: bool, width: int, lane: int = 0) -> Expr | None:
+            return access.main_position(
+                self.group.inputs, *self.element(source, *places(along_depth, width, lane))
+            )
+
+        width = HALVES if self.tiling.matrix else 4
+        if access.is_vector(lambda lane: position(True, width, lane), width):
+            along_depth = True
+        elif access.is_vector(lambda lane: position(False, width, lane), width):
+            along_depth = False
+        else:
+            assert not self.tiling.matrix
+            first, width = position(True, 1) or ZERO, 1
+            along_depth = 0 < first.step(variable("term", depth)) < first.step(variable("free", overhung))
+
+        lanes = [places(along_depth, width, lane) for lane in range(width)]
+        if self.tiling.matrix:
+            pieces = [f"{name}_{piece}" for piece in ("high", "low") if f"{name}_{piece}" in self.operands]
+            fetches = [self._fetch_halves(piece, *lanes[0]) for piece in pieces]
+        else:
+            fetches = [self._fetch(name, lanes)]
+        return {
+            "name": name,
+            "extent": extent,
+            "along_depth": along_depth,
+            "width": width,
+            "fetches": fetches,
+        }
+
+    def _fetch(self, name: str, lanes: list[tuple[Expr, Expr]]) -> str:
+        """Terms past the depth are zero. Rows past the edge hold anything, since they are never stored."""
+        code, values = self.code(), []
+        for free, term in lanes:
+            value = code.value(*self.element(name, free, term))
+            exists = code.holds([Within(term, self.problem.depth)])
+            values.append(f"{exists} ? {value} : {literal(0, self.node.dtype)}" if exists else value)
+        code.line(f"return {values[0] if len(values) == 1 else 'Quad(' + ', '.join(values) + ')'};")
+        return code.text
+
+    def _fetch_halves(self, name: str, free: Expr, term: Expr) -> str:
+        code, conditions = self.code(), [Within(term, self.problem.depth)]
+        node, index = self.element(name, free, term)
+        while node not in self.group.inputs:
+            index, more = VIEWS[node.op](node, index)
+            node, conditions = node.args[0], [*conditions, *more]
+        words, exists = code.words(node, flatten(index, node.shape) // HALVES, 4), code.holds(conditions)
+        code.line(f"return {f'{exists} ? {words} : uvec4(0u)' if exists else words};")
+        return code.text
+
+    def strip_width(self, threads: int) -> int:
+        """Results that a thread finishes at a time: four if they are a vector and threads are few."""
+        tiling, columns = self.tiling, self.problem.columns
+        row, first = variable("row", self.problem.rows), variable("strip", max(columns // 4, 1)) * 4
+        if columns % 4 or (not tiling.matrix and tiling.rows * tiling.columns < 4 * threads):
+            return 1
+        return (
+            4
+            if access.is_vector(lambda i: flatten(self.result_index(row, first + i), self.node.shape))
+            else 1
+        )
+
+    def finish(self, width: int) -> str:
+        code, row = self.code(), variable("row", self.problem.rows)
+        first = variable("strip", self.problem.columns // width) * width
+        indices = [self.result_index(row, first + lane) for lane in range(width)]
+        for lane, index in enumerate(indices):
+            code.provide(self.node, flatten(index, self.node.shape), f"result[{lane}]")
+        store_members(code, self.group, self.group.outputs, indices)
+        return code.text
+
+    def function(self, elements: list[tuple[Node, Index]], combine: str) -> str:
+        code = self.code()
+        code.line(f"return {combine.format(*(code.value(*element) for element in elements))};")
+        return code.text
+
+    def guard(self, width: int) -> Mapping[str, str] | None:
+        """The functions that unscale a matrix unit's results, judge them, and recompute the doubtful ones."""
+        if not any(name.endswith("_scale") for name in self.operands):
+            return None
+        row, column = variable("row", self.problem.rows), variable("column", self.problem.columns)
+        first, term = (
+            variable("strip", self.problem.columns // width) * width,
+            variable("term", self.problem.depth),
+        )
+        functions = {
+            "term": self.function([self.element("a", row, term), self.element("b", column, term)], "{} * {}")
+        }
+        for side, places in (("a", [row]), ("b", [first + lane for lane in range(width)])):
+            for kind, absent in (("scale", "1.0"), ("slack", "0.0")):
+                name = f"{side}_{kind}"
+                elements = [self.element(name, place) for place in places] if name in self.operands else []
+                items = ", ".join(["{}" if elements else absent] * len(places))
+                functions[name] = self.function(elements, items if side == "a" else f"float[]({items})")
+        return functions
+
+
+def generate(group: Group, target: Target) -> Shader:
+    product = _Product(group, target)
+    problem, tiling = product.problem, product.tiling
+    threads = tiling.threads(target)
+    width = product.strip_width(threads)
+    label = "{}×{}×{} in {}×{}×{} tiles".format(*problem[1:4], *tiling[1:4])
+    return shader(
+        "matrix_product.comp" if tiling.matrix else "thread_product.comp",
+        product.buffers,
+        threads,
+        tiling.groups(problem),
+        label + (", matrix units" if tiling.matrix else ""),
+        subgroup=target.subgroup if tiling.matrix else 0,
+        target=target,
+        problem=problem,
+        tiling=tiling,
+        scalar=GLSL_TYPES[product.node.dtype],
+        tiles=tiling.tiles(problem),
+        flush=tiling.flush(problem),
+        vectors=tiling.shared_bytes(problem, target) // 16,
+        sides=[product.side("a"), product.side("b")],
+        width=width,
+        finish=product.finish(width),
+        guard=product.guard(width),
+        root=math.isqrt(problem.depth),
+    )

@@ -1,0 +1,205 @@
+"""Reduce kernels: a team of threads takes a few rows through any number of reductions and maps."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tpx.dtypes import DType
+from tpx.ir.graph import postorder
+from tpx.ir.node import Node
+from tpx.kernels import access
+from tpx.kernels.buffers import Buffers
+from tpx.kernels.glsl import shader
+from tpx.kernels.group import Group, Shader
+from tpx.kernels.index import ZERO, Expr, Within, variable
+from tpx.kernels.scalars import COMBINERS, GLSL_TYPES, Scalars, literal, neutral, operation
+from tpx.kernels.stores import compute_members, store
+from tpx.target import Target
+
+HELD_ELEMENTS = 32  # that a thread keeps in registers between passes
+CHAIN = 16  # terms added in sequence before they join the running total
+SHARED_ROWS = 4  # an innermost kept axis up to this long stays in one thread, which shares its work
+
+
+class Layout(NamedTuple):
+    team: int  # threads on one row
+    teams: int  # in a workgroup
+    width: int  # neighbouring columns of a thread
+    rows: int  # neighbouring rows of a thread
+    across: bool  # neighbouring threads take neighbouring rows, not columns
+
+
+def power_of_two_below(n: float) -> int:
+    return 1 << max(int(n), 1).bit_length() - 1
+
+
+def power_of_two_above(n: float) -> int:
+    return 1 << (max(math.ceil(n), 1) - 1).bit_length()
+
+
+def _passes(group: Group) -> list[list[Node]]:
+    """The reductions, gathered so that those of a pass need only earlier passes."""
+    depth: dict[Node, int] = {}
+    passes: dict[int, list[Node]] = {}
+    for node in postorder(group.members, lambda n: () if n in group.inputs else n.args):
+        depth[node] = 0 if node in group.inputs else max((depth[arg] for arg in node.args), default=0)
+        if is_row_reduction(group, node):
+            passes.setdefault(depth[node], []).append(node)
+            depth[node] += 1
+    return [passes[level] for level in sorted(passes)]
+
+
+def is_row_reduction(group: Group, node: Node) -> bool:
+    return (
+        node.op == "reduce"
+        and node in group.row_members
+        and (node.args[0].shape, node.attrs["axes"]) == (group.shape, group.axes)
+    )
+
+
+def _layout(group: Group, first: Node, revisits: bool, target: Target) -> Layout:
+    rows, columns = group.rows, group.columns
+
+    def position(row: Expr, column: Expr) -> Expr | None:
+        return access.main_position(group.inputs, first.args[0], group.index(row, column))
+
+    row, column = variable("row", rows), variable("column", columns)
+    main = position(row, column) or ZERO
+    across = rows > 1 and 0 < main.step(row) < main.step(column)
+    width = per_thread = 1
+    if not across and columns % 4 == 0 and group.size >= target.busy_threads // 4:
+        width = 4 if access.is_vector(lambda i: position(row, variable("quad", columns // 4) * 4 + i)) else 1
+    innermost = next(
+        (n for a, n in reversed(list(enumerate(group.shape))) if a not in group.axes and n > 1), 1
+    )
+    loaded = sum(node.size for node in group.inputs)
+    if innermost <= SHARED_ROWS and group.size >= target.busy_threads:
+        per_thread, across = innermost, False
+    elif across and rows % 4 == 0 and group.size >= 4 * target.busy_threads:
+        per_thread = 4
+    if group.size >= 16 * max(loaded, target.busy_threads):  # pairs of small inputs: rows share their loads
+        extra = math.gcd(rows // per_thread, 4)
+        per_thread, across = per_thread * (extra if per_thread * extra <= 12 else 1), False
+
+    bundles, steps = rows // per_thread, -(-columns // width)
+    neighbours = min(power_of_two_above(bundles), 8 if per_thread > 1 else 16) if across else 1
+    wanted = target.busy_threads / bundles
+    if not target.software:
+        wanted = max(wanted, 1 if across else min(steps / 4, 32) if steps > 8 else 1)
+        if revisits or not across:
+            wanted = max(wanted, min(columns * per_thread / (HELD_ELEMENTS // 2), 1024 if revisits else 128))
+    wanted = max(
+        wanted, math.sqrt(columns) / CHAIN, steps / 4096
+    )  # for accuracy, and for drivers that cap loops
+    team = min(power_of_two_above(min(wanted, steps)), power_of_two_below(target.max_threads / neighbours))
+    if per_thread > 4:
+        team = min(team, 256)  # such threads need many registers
+    threads = 256 if bundles * team >= target.cores * 512 else 64
+    threads = min(max(threads, team * neighbours, target.subgroup), target.max_threads)
+    return Layout(team, threads // team, width, per_thread, across)
+
+
+class _Writer:
+    def __init__(self, group: Group, layout: Layout, code: Scalars) -> None:
+        self.group, self.layout, self.code = group, layout, code
+        self.rows = [
+            variable("bundle", group.rows // layout.rows) * layout.rows + i for i in range(layout.rows)
+        ]
+        self.steps = -(-group.columns // (layout.team * layout.width))
+        self.unrolled = self.steps * layout.width * layout.rows <= HELD_ELEMENTS
+
+    def _columns(self, step: Expr) -> tuple[list[Expr], Within]:
+        """A thread's columns in one step, and whether they exist."""
+        team, width = self.layout.team, self.layout.width
+        vector = step * team + variable("member", team)
+        return [vector * width + i for i in range(width)], Within(vector, self.group.columns // width)
+
+    def _batches(self) -> Iterator[list[Expr]]:
+        """Yields the steps to write at once, inside a loop where the row is too long for registers."""
+        batch = max(CHAIN // (self.layout.width * (1 if self.unrolled else self.layout.rows)), 1)
+        looped = 0 if self.unrolled else self.group.columns // (self.layout.team * self.layout.width) // batch
+        if looped:
+            with self.code.block(f"for (int turn = 0; turn < {looped}; turn++)"):
+                yield [variable("turn", looped) * batch + i for i in range(batch)]
+        for first in range(looped * batch, self.steps, batch):
+            yield [ZERO + step for step in range(first, min(first + batch, self.steps))]
+
+    def reduce(self, nodes: list[Node]) -> None:
+        code = self.code
+        totals = {
+            (node, row): code.declare(GLSL_TYPES[node.dtype], _neutral(node), "total")
+            for node in nodes
+            for row in self.rows
+        }
+        for steps in self._batches():
+            places = [(column, exists) for columns, exists in map(self._columns, steps) for column in columns]
+            for (node, row), total in totals.items():
+                part = code.fold(node, [(self.group.index(row, column), exists) for column, exists in places])
+                code.line(f"{total} = {operation(COMBINERS[node.attrs['kind']], node.dtype, total, part)};")
+        for (node, row), total in totals.items():
+            if self.layout.team > 1:
+                code.line(f"{total} = team_{node.attrs['kind']}({total});")
+            code.provide(node, row, total)
+
+    def store_elements(self, nodes: list[Node]) -> None:
+        for steps in self._batches():
+            pending = []
+            for columns, exists in map(self._columns, steps):
+                indices = [self.group.index(row, column) for row in self.rows for column in columns]
+                pending.append((compute_members(self.code, self.group, nodes, indices), exists))
+            for values, exists in pending:
+                with self.code.block(f"if (live && {self.code.holds([exists]) or 'true'})"):
+                    for node in nodes:
+                        store(self.code, node, values[node])
+
+    def store_rows(self, nodes: list[Node]) -> None:
+        with self.code.block("if (live && member == 0)"):
+            values = {node: {row: self.code.at_flat(node, row) for row in self.rows} for node in nodes}
+            for node in nodes:
+                store(self.code, node, values[node])
+
+
+def _neutral(node: Node) -> str:
+    return literal(neutral(node.attrs["kind"], node.dtype), node.dtype)
+
+
+def _combiner(kind: str, dtype: DType) -> dict[str, str]:
+    return {
+        "name": f"team_{kind}",
+        "type": GLSL_TYPES[dtype],
+        "code": operation(COMBINERS[kind], dtype, "a", "b"),
+    }
+
+
+def generate(group: Group, target: Target) -> Shader:
+    passes = _passes(group)
+    per_row = [node for node in group.outputs if node in group.row_members]
+    per_element = [node for node in group.outputs if node not in group.row_members]
+    layout = _layout(group, passes[0][0], len(passes) > 1 or bool(per_element), target)
+    buffers = Buffers(group, target)
+    writer = _Writer(group, layout, Scalars(group.inputs, buffers))
+    for nodes in passes:
+        writer.reduce(nodes)
+    if per_element:
+        writer.store_elements(per_element)
+    if per_row:
+        writer.store_rows(per_row)
+
+    team, bundles = layout.team, group.rows // layout.rows
+    stride = layout.teams if layout.across else 1
+    combiners = [_combiner(node.attrs["kind"], node.dtype) for nodes in passes for node in nodes if team > 1]
+    shuffling = min(team, max(target.subgroup // stride, 1))
+    return shader(
+        "reduce.comp",
+        buffers,
+        team * layout.teams,
+        -(-bundles // layout.teams),
+        f"{group.rows}×{group.columns}, {team} threads a row",
+        subgroup=target.subgroup if shuffling > 1 else 0,
+        layout=layout,
+        bundles=bundles,
+        stride=stride,
+        shuffling=shuffling,
+        combiners=list({(c["name"], c["type"]): c for c in combiners}.values()),
+        body=writer.code.text,
+    )

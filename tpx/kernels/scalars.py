@@ -1,0 +1,253 @@
+"""Writes the GLSL for single elements of nodes.
+
+Kernels ask for several elements in turn. Nothing is written twice, and a load whose address is provably
+aligned fetches its whole vector, so neighbouring elements share it: wide accesses need no pass of their own.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import ChainMap
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from tpx.dtypes import BOOL, F16, F32, I32, U8, DType
+from tpx.ir.node import Node, Number
+from tpx.ir.table import PRIMITIVES
+from tpx.kernels.buffers import WORDS, Buffers, padded_bytes
+from tpx.kernels.index import ZERO, Atom, Expr, Index, Within, flatten, unflatten, variable
+from tpx.kernels.views import VIEWS, with_position
+
+GLSL_TYPES = {BOOL: "bool", U8: "int", I32: "int", F16: "float", F32: "float"}
+COMBINERS = {"sum": "add", "prod": "mul", "max": "maximum", "min": "minimum"}
+_EXACT = {"where", "minimum", "maximum", "relu", "abs", "floor", "ceil", "round", "sign", "and", "or", "xor"}
+_CASTS = {
+    ("float", I32): "tpx_to_int({})",
+    ("float", U8): "clamp(tpx_to_int({}), 0, 255)",
+    ("float", BOOL): "!({} == 0.0)",
+    ("int", U8): "clamp({}, 0, 255)",
+}
+
+
+def literal(value: Number, dtype: DType) -> str:
+    if dtype == BOOL:
+        return "true" if value else "false"
+    if GLSL_TYPES[dtype] == "int":
+        text = str(int(value)) if value > -(2**31) else "-2147483647 - 1"
+    elif math.isfinite(value):
+        text = str(np.float32(value))
+    else:
+        return f"uintBitsToFloat({int(np.float32(value).view(np.uint32)):#x}u)"
+    return f"({text})" if text.startswith("-") else text
+
+
+def operation(op: str, dtype: DType, *operands: str) -> str:
+    return PRIMITIVES[op].glsl[GLSL_TYPES[dtype]].format(*operands)
+
+
+def neutral(kind: str, dtype: DType) -> Number:
+    """The value that a reduction ignores."""
+    if kind in ("sum", "prod"):
+        return int(kind == "prod")
+    limits = {BOOL: (False, True), U8: (0, 255), I32: (-(2**31), 2**31 - 1)}.get(dtype, (-math.inf, math.inf))
+    return limits[kind == "min"]
+
+
+class Scalars:
+    """One function's body. Without `buffers` the text is void, and only `reads` is of use."""
+
+    def __init__(self, loaded: Container[Node], buffers: Buffers | None = None) -> None:
+        self.loaded = loaded
+        self.buffers = buffers
+        self.reads: dict[tuple[Node, Expr], None] = {}  # each loaded element, by its row-major position
+        self._lines: list[str] = []
+        self._known: ChainMap[Any, str] = ChainMap()
+        self._provided: set[Node] = set()
+        self._names = itertools.count()
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self._lines)
+
+    def line(self, code: str) -> None:
+        self._lines.append("    " * (len(self._known.maps) - 1) + code)
+
+    @contextmanager
+    def block(self, opening: str) -> Iterator[None]:
+        self.line(f"{opening} {{")
+        self._known = self._known.new_child()
+        yield
+        self._known = self._known.parents
+        self.line("}")
+
+    def declare(self, glsl_type: str, code: str, prefix: str = "v") -> str:
+        """A new variable. `precise` stops drivers from reassociating."""
+        name = f"{prefix}{next(self._names)}"
+        self.line(f"{'precise ' * (glsl_type == 'float')}{glsl_type} {name} = {code};")
+        return name
+
+    def let(self, glsl_type: str, code: str, prefix: str = "v") -> str:
+        """The name of a value, shared with any equal one."""
+        if code not in self._known:
+            self._known[code] = self.declare(glsl_type, code, prefix)
+        return self._known[code]
+
+    def provide(self, node: Node, flat: Expr, code: str) -> None:
+        """Give an element that the kernel's skeleton computed.
+
+        Fusion has proved that only such elements are asked for, so their offsets tell them apart.
+        """
+        self._provided.add(node)
+        self._known[node, flat.at({})] = code
+
+    def integer(self, expr: Expr) -> str:
+        parts = [self._atom(atom) + (f" * {factor}" if factor != 1 else "") for atom, factor in expr.terms]
+        parts += [str(expr.constant)] if expr.constant or not parts else []
+        return " + ".join(parts).replace("+ -", "- ")
+
+    def _atom(self, atom: Atom) -> str:
+        if atom.operand is None:
+            return atom.text.partition("<")[0]
+        operator = "%" if atom.is_remainder else "/"
+        return self.let("int", f"int(uint({self.integer(atom.operand)}) {operator} {atom.divisor}u)", "i")
+
+    def holds(self, conditions: Sequence[Within]) -> str | None:
+        """A bool for all of the conditions, or None when they always hold."""
+        tests = [f"uint({self.integer(c.value)}) < {c.extent}u" for c in conditions if not c.always]
+        return self.let("bool", " && ".join(tests), "c") if tests else None
+
+    def value(self, node: Node, index: Index) -> str:
+        if node in self._provided:
+            return self._known[node, flatten(index, node.shape).at({})]
+        if (node, index) not in self._known:
+            self._known[node, index] = (
+                self._load(node, index) if node in self.loaded else self.compute(node, index)
+            )
+        return self._known[node, index]
+
+    def compute(self, node: Node, index: Index) -> str:
+        """As `value`, but from the node's operands even if the node is in memory."""
+        if node.op in VIEWS:
+            source, conditions = VIEWS[node.op](node, index)
+            return self._either(
+                conditions, node.args[0], source, literal(node.attrs.get("fill", 0), node.dtype)
+            )
+        if node.op == "constant":
+            return literal(node.attrs["value"], node.dtype)
+        if node.op == "iota":
+            return self.let("int", self.integer(index[node.attrs["axis"]]))
+        if node.op in ("concat", "gather", "update", "reduce"):
+            code: str = getattr(self, f"_{node.op}")(node, index)
+            return code
+        return self._elementwise(node, [self.value(arg, index) for arg in node.args])
+
+    def _either(self, conditions: Sequence[Within], node: Node, index: Index, otherwise: str) -> str:
+        if any(condition.never for condition in conditions):
+            return otherwise
+        value, test = self.value(node, index), self.holds(conditions)
+        return self.let(GLSL_TYPES[node.dtype], f"{test} ? {value} : {otherwise}") if test else value
+
+    def _elementwise(self, node: Node, operands: list[str]) -> str:
+        source, result = node.args[-1].dtype, GLSL_TYPES[node.dtype]
+        if node.op == "cast":
+            code = _CASTS.get((GLSL_TYPES[source], node.dtype), result + "({})").format(*operands)
+        else:
+            if node.op in ("mul", "div"):  # drivers fold inf * 0.0 to 0
+                operands = ["intBitsToFloat(launch.zero)" if x in ("0.0", "(-0.0)") else x for x in operands]
+            code = operation(node.op, source, *operands)
+        if node.dtype == F16 and node.op not in _EXACT:
+            code = f"tpx_half({code})"
+        elif node.dtype == U8 and node.op not in (*_EXACT, "cast"):
+            code = f"({code}) & 255"
+        return self.let(result, code)
+
+    def position(self, node: Node, index: Index, extent: int) -> Expr:
+        """An element of an i32 node as an index, clamped below `extent`."""
+        return variable(self.let("int", f"clamp({self.value(node, index)}, 0, {extent - 1})", "i"), extent)
+
+    def _gather(self, node: Node, index: Index) -> str:
+        (x, positions), axis = node.args, node.attrs["axis"]
+        end = axis + positions.ndim
+        return self.value(
+            x, (*index[:axis], self.position(positions, index[axis:end], x.shape[axis]), *index[end:])
+        )
+
+    def update_start(self, node: Node) -> Expr:
+        (x, part, start), axis = node.args, node.attrs["axis"]
+        return self.position(start, (), x.shape[axis] - part.shape[axis] + 1)
+
+    def _update(self, node: Node, index: Index) -> str:
+        (x, part, _), axis = node.args, node.attrs["axis"]
+        inside = index[axis] - self.update_start(node)
+        conditions = [Within(inside, part.shape[axis])]
+        return self._either(conditions, part, with_position(index, axis, inside), self.value(x, index))
+
+    def _concat(self, node: Node, index: Index) -> str:
+        axis, start, value = node.attrs["axis"], 0, None
+        for part in node.args:
+            inside = Within(index[axis] - start, part.shape[axis])
+            start += part.shape[axis]
+            if not inside.never:
+                source = with_position(index, axis, inside.value)
+                value = self._either([inside], part, source, value) if value else self.value(part, source)
+        return value or literal(0, node.dtype)
+
+    def _reduce(self, node: Node, index: Index) -> str:
+        x, axes = node.args[0], node.attrs["axes"]
+        terms = []
+        for taps in np.ndindex(*(x.shape[axis] for axis in axes)):
+            kept, moving = iter(index), iter(taps)
+            terms.append(
+                (tuple(ZERO + next(moving) if a in axes else next(kept) for a in range(x.ndim)), None)
+            )
+        return self.fold(node, terms)
+
+    def fold(self, node: Node, terms: Sequence[tuple[Index, Within | None]]) -> str:
+        """Combine these elements of a reduction's operand in sequence, each where its condition holds."""
+        x, kind, glsl_type = node.args[0], node.attrs["kind"], GLSL_TYPES[node.dtype]
+        fused = kind == "sum" and x.op == "mul" and x.dtype == F32 and x not in self.loaded
+        total = None
+        for index, condition in terms:
+            test = self.holds([condition] if condition else [])
+            if total and fused and not any(arg.op == "constant" for arg in x.args):
+                code = f"fma({self.value(x.args[0], index)}, {self.value(x.args[1], index)}, {total})"
+            else:
+                term = self.value(x, index)
+                code = operation(COMBINERS[kind], node.dtype, total, term) if total else term
+            otherwise = total or literal(neutral(kind, node.dtype), node.dtype)
+            total = self.let(glsl_type, f"{test} ? {code} : {otherwise}" if test else code)
+        assert total
+        return total
+
+    def words(self, node: Node, first: Expr, count: int) -> str:
+        """The `first`-th vector of `count` words. Masked elements and idle threads may ask out of range."""
+        limit, position = padded_bytes(node) // (4 * count), self.integer(first)
+        if not Within(first, limit).always:
+            position = f"min(uint({position}), {limit - 1}u)"
+        if self.buffers is None:
+            return self.let(WORDS[count], f"{id(node)}[{position}]", "w")
+        return self.let(WORDS[count], self.buffers.element(node, WORDS[count], position), "w")
+
+    def _load(self, node: Node, index: Index) -> str:
+        flat, packed = flatten(index, node.shape), 4 // node.dtype.itemsize
+        self.reads[node, flat] = None
+        at = flat // packed
+        count = next(n for n in (4, 2, 1) if not (at % n).terms) if at.terms else 1
+        word = self.words(node, at // count, count) + (
+            f".{'xyzw'[(at % count).constant]}" if count > 1 else ""
+        )
+        if node.dtype == F32:
+            return self.let("float", f"uintBitsToFloat({word})")
+        if node.dtype == I32:
+            return self.let("int", f"int({word})")
+        if node.dtype == F16:
+            return self.let("float", f"unpackHalf2x16({word} >> ({self.integer(flat % 2 * 16)})).x")
+        byte = f"bitfieldExtract({word}, {self.integer(flat % 4 * 8)}, 8)"
+        return self.let("int", f"int({byte})") if node.dtype == U8 else self.let("bool", f"{byte} != 0u")
+
+    def at_flat(self, node: Node, flat: Expr) -> str:
+        return self.value(node, unflatten(flat, node.shape))

@@ -1,0 +1,133 @@
+"""The shapes that a product kernel can take on a device, and which of them is likely to be fastest."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tpx.target import Target
+
+HALVES = 8  # in one 16-byte vector
+LONGEST_LOOP = 8192  # terms for one workgroup; some drivers cap the iterations of an invocation
+
+
+class Problem(NamedTuple):
+    """`batch` products of `rows` × `depth` by `depth` × `columns`."""
+
+    batch: int
+    rows: int
+    columns: int
+    depth: int
+    linked: bool = False
+    pieces: tuple[int, int] = (2, 2)  # f16 pieces of each operand on matrix units; (0, 0) rules them out
+    packed_elements: int = 0  # that `process` must first convert for the matrix units
+
+
+class Tiling(NamedTuple):
+    matrix: bool  # on the matrix units
+    rows: int  # of a workgroup's tile
+    columns: int
+    depth: int
+    unit_rows: int  # of a thread's share, or on matrix units a subgroup's
+    unit_columns: int
+    slices: int  # teams in a workgroup that share out the depth
+    stages: int  # copies of the tile in shared memory
+    splits: int  # workgroups that share out the depth
+
+    def units(self) -> int:
+        return self.rows // self.unit_rows * (self.columns // self.unit_columns) * self.slices
+
+    def threads(self, target: Target) -> int:
+        return self.units() * (target.subgroup if self.matrix else 1)
+
+    def tiles(self, problem: Problem) -> int:
+        """Steps along the depth that one workgroup takes."""
+        return -(-problem.depth // (self.depth * self.splits))
+
+    def groups(self, problem: Problem) -> int:
+        return (
+            problem.batch * -(-problem.rows // self.rows) * -(-problem.columns // self.columns) * self.splits
+        )
+
+    def flush(self, problem: Problem) -> int:
+        """Steps after which the accumulators join a second set, so that no chain of additions breaks
+        the error bound; 0 if one set will do. A matrix unit truncates, which counts for more."""
+        root, tiles = math.sqrt(problem.depth), self.tiles(problem)
+        if not self.matrix:
+            steps = int(max(3 * root, 28)) // (self.depth // self.slices)
+        elif problem.pieces == (1, 1):
+            return 0
+        else:
+            steps = min(int(2 * root), 128) // self.depth
+        return max(steps, 1) if tiles > steps else 0
+
+    def shared_bytes(self, problem: Problem, target: Target) -> int:
+        if not self.matrix:
+            operands = (self.rows + self.columns) * self.depth * 4 * self.stages
+            return max(operands, self.units() * 4 * self.unit_columns * 4)
+        assert target.matrix
+        sides = zip((self.rows, self.columns), problem.pieces, strict=True)
+        # Either orientation, with a vector of padding in each line.
+        halves = sum(max(n * (self.depth * p + HALVES), self.depth * (n * p + HALVES)) for n, p in sides)
+        return max(halves * 2 * self.stages, self.units() * target.matrix[0] * (self.unit_columns + 4) * 4)
+
+
+def _fitting(extents: tuple[int, ...], size: int) -> list[int]:
+    """The extents that do not overhang `size` by half or more, or else the least."""
+    return [n for n in extents if n < 2 * size] or [extents[0]]
+
+
+def _thread_shapes(problem: Problem, target: Target) -> Iterator[Tiling]:
+    extents = (4, 8, 16, 32, 64, 128)
+    for rows, columns in itertools.product(
+        _fitting(extents, problem.rows), _fitting(extents, problem.columns)
+    ):
+        for unit_rows, unit_columns in ((4, 4), (8, 4), (4, 8), (8, 8)):
+            if unit_rows > rows or unit_columns > columns:
+                continue
+            for slices, per_slice in itertools.product((1, 2, 4, 8, 16, 32, 64), (4, 8, 16)):
+                if slices * per_slice >= 8 and (
+                    slices * per_slice < 2 * problem.depth or slices * per_slice == 8
+                ):
+                    shape = Tiling(
+                        False, rows, columns, slices * per_slice, unit_rows, unit_columns, slices, 2, 1
+                    )
+                    if (rows + columns) * shape.depth <= 32 * shape.units() and shape.units() <= 512:
+                        fits = shape.shared_bytes(problem, target) <= target.shared_bytes
+                        yield shape if fits and not target.software else shape._replace(stages=1)
+
+
+def _matrix_shapes(problem: Problem, target: Target) -> Iterator[Tiling]:
+    assert target.matrix
+    extents = (32, 64, 128, 256)
+    for rows, columns in itertools.product(
+        _fitting(extents, problem.rows), _fitting(extents, problem.columns)
+    ):
+        units = [(32, 32), (64, 32), (32, 64)] + [(64, 64)] * (problem.pieces == (1, 1))
+        for (unit_rows, unit_columns), depth, stages in itertools.product(units, (16, 32, 64), (1, 2)):
+            shape = Tiling(True, rows, columns, depth, unit_rows, unit_columns, 1, stages, 1)
+            if unit_rows <= rows and unit_columns <= columns and depth >= target.matrix[2]:
+                vectors = (rows * problem.pieces[0] + columns * problem.pieces[1]) * depth // HALVES
+                if 2 <= shape.units() <= 16 and vectors <= 16 * shape.threads(target):
+                    yield shape
+
+
+def candidates(problem: Problem, target: Target) -> list[Tiling]:
+    shapes = list(_thread_shapes(problem, target))
+    if target.matrix and all(problem.pieces):
+        shapes += _matrix_shapes(problem, target)
+    found = []
+    for shape in shapes:
+        if (
+            shape.threads(target) > target.max_threads
+            or shape.shared_bytes(problem, target) > target.shared_bytes
+        ):
+            continue
+        longest = LONGEST_LOOP
+        if shape.matrix and problem.pieces == (1, 1):
+            longest = min(longest, int(64 * math.sqrt(problem.depth)))
+        least, tiles = -(-problem.depth // longest), shape.tiles(problem)
+        filling = [-(-target.cores * n // 2) // shape.groups(problem) for n in (1, 2, 4, 6, 8)]
+        for splits in {least, *(min(n, tiles) for n in filling if n > least)}:
+            found.append(shape._replace(splits=-(-tiles // -(-tiles // splits))))
+    return sorted(set(found))
