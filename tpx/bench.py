@@ -7,7 +7,7 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from tpx import resources
-from tpx.api import Program, Run
+from tpx.api import Program, Run, loads
 
 BATCHES = 5
 BATCH_SECONDS = 0.1
@@ -69,4 +69,5 @@ def measure_row(program: Program, name: str, values: Mapping[str, Any] | None = 
 
 
 def _default_steps(program: Program) -> int:
-    return int(program.declarations[STEPS].text.partition("=")[2])
+    text = f"{program.declarations[STEPS].text}\noutput(count=i32({STEPS}))"
+    return int(loads(text, device="cpu")()["count"])

@@ -28,7 +28,7 @@ def shape_for(program: Program, name: str, count: int, others: Mapping[str, Any]
     def evaluated(parts: list[ast.expr]) -> Shape | None:
         """Runs the front end on what stands above the declaration; None if an extent is still open."""
         above = ast.unparse(ast.Module(source.tree.body[:position], []))
-        text = f"{above}\n{name}: u8[{''.join(f'{ast.unparse(part)}, ' for part in parts) or ...}]"
+        text = f"{above}\n{name}: u8[{''.join(f'{ast.unparse(part)}, ' for part in parts) or '...'}]"
         probe = Program(parse(f"{text}\noutput(shape_probe={name})", Path(source.file)))
         known = {key: value for key, value in others.items() if declaration_of(key, probe.declarations)}
         try:

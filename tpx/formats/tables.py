@@ -23,6 +23,8 @@ from tpx.formats.text import HEADING, NUMBER, TRUTHS
 MOST_HEADER_LINES = 1000
 BLANKS = " "  # as a delimiter: any run of spaces and tabs
 
+_MISSING_IN_ONE_COLUMN = '""'
+_TITLE = re.compile(r"(?!None|Null|About)[A-Z][a-z]{2}")  # "Table 1" is no row of two values
 _POINT_NUMBER = re.compile(NUMBER, re.IGNORECASE)
 _COMMA_NUMBER = re.compile(r"[+-]?[0-9]+,[0-9]+(?:e[+-]?[0-9]+)?", re.IGNORECASE)
 _COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
@@ -30,8 +32,9 @@ _GROUPED = re.compile(r"[+-]?[0-9]{1,3}(?:[,.'’\s\ufffd][0-9]{2,3})+(?:[,.][0-
 # A spreadsheet's #N/A or #DIV/0! is a value, not a comment: dropping its row would go unnoticed.
 _SHEET_ERROR = r"#(?:N/A|NV\b|NAME\?|[A-Z/0]{3,8}!)"
 _COMMENT = re.compile(rf"(?!{_SHEET_ERROR})#.*")
-_MEANT_AS_VALUE = re.compile(
-    rf"\W*[0-9][\W0-9]*|[+-]?[0-9]*\.[0-9]+\w?|(?i:n/?a|null|none|[-?])|{_SHEET_ERROR}"
+_MEANT_AS_VALUE = re.compile(  # $5, 1.2.3, 12 kg, about 7, N/A
+    r"(?i:(?:about|approx|ca|circa)\b)?\W*\d[\W\d]*(?: \w{1,3})?|[+-]?\d*\.\d+\w{1,3}"
+    rf"|(?i:n/?a|null|none|[-?])|{_SHEET_ERROR}"
 )
 
 
@@ -110,7 +113,8 @@ def _filled(lines: Iterable[str]) -> Iterator[Line]:
     """Without comments and empty rows, which a spreadsheet writes as delimiters alone."""
     for number, text in enumerate(lines, 1):
         content = _COMMENT.sub("", text).strip()
-        if content.strip(' \t,;|"\x1a\xa0') and not content.startswith('"# '):
+        is_blank = not content.strip(' \t,;|"`\x1a\xa0') and content != _MISSING_IN_ONE_COLUMN
+        if not is_blank and not content.startswith('"# '):
             yield Line(number, text)
 
 
@@ -156,9 +160,15 @@ class _Reader:
         return None
 
     def _check_header(self, above: list[Line]) -> None:
+        """Refuses a line above the first row that could itself be a row, with a fault in it."""
         for line in reversed(above):
             cells = self._split(line, self.delimiter)[self.margin :]
-            if len(cells) != self.width:
+            if self.delimiter == BLANKS and _TITLE.match(line.text):
+                continue
+            if self.width == 1 and not self.margin:
+                cells = [" ".join(cells)]
+                damaged = _is_value(cells[0]) or line.text == _MISSING_IN_ONE_COLUMN
+            elif len(cells) != self.width:
                 cells = self._split(line, line.delimiters()[0])
                 damaged = 2 * sum(map(_is_number, cells)) > len(cells)
             elif any(map(_is_value, cells)):
@@ -176,6 +186,8 @@ class _Reader:
         body = "\n".join(lines)
         if "#" in body and re.search(_SHEET_ERROR, body):
             return None
+        if '"' in body and any(line.count('"') % 2 for line in lines):
+            return None
         plain = body
         if self.delimiter != "," and "," in body:
             self.row(self.first)
@@ -188,7 +200,7 @@ class _Reader:
             return np.loadtxt(
                 lines if plain is body else plain.split("\n"),
                 delimiter=None if self.delimiter == BLANKS else self.delimiter,
-                quotechar='"' if body.count('"') % 2 == 0 else None,
+                quotechar='"',
                 ndmin=2,
             )
         except ValueError:
@@ -198,6 +210,8 @@ class _Reader:
         cells = self._split(line, self.delimiter)
         if not any(cells[: self.margin]):
             cells = cells[self.margin :]
+        if line.text.count(self.delimiter) + 1 == self.margin + self.width:
+            cells += [""] * (self.width - len(cells))
         if not all(map(_is_number, cells)):
             raise self._not_a_number(line, cells)
         if len(cells) != self.width:
