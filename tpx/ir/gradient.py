@@ -1,6 +1,6 @@
 """Reverse-mode differentiation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tpx.dtypes import FLOATS
 from tpx.errors import ProgramError
@@ -14,9 +14,12 @@ def _differentiable_operands(node: Node) -> Sequence[Node]:
     return [arg for arg in operands if arg.dtype in FLOATS or arg.op == "loop"]
 
 
-def gradients(y: Node, xs: Sequence[Node]) -> list[Node]:
-    """The gradient of the float scalar `y` for each of `xs`; zeros for one that `y` does not vary with."""
-    order = postorder([y], _differentiable_operands)
+def gradients(y: Node, xs: Sequence[Node], may_depend: Callable[[Node], bool] = lambda _: True) -> list[Node]:
+    """The gradient of the float scalar `y` for each of `xs`; zeros for one that `y` does not vary with.
+
+    The search stops at nodes for which `may_depend` rules out that they were computed from any of `xs`.
+    """
+    order = postorder([y], lambda node: _differentiable_operands(node) if may_depend(node) else ())
     varying = set(xs)
     for node in order:
         if any(arg in varying for arg in _differentiable_operands(node)):
