@@ -174,7 +174,10 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     for extents in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True):
         wide = set(extents) - {1}
         if len(wide) > 1:
-            raise ProgramError(f"shapes {' and '.join(str(list(s)) for s in shapes)} do not broadcast")
+            raise ProgramError(
+                f"shapes {' and '.join(str(list(s)) for s in shapes)} do not broadcast",
+                hint="counted from the last axis, extents must be equal or 1; x[:, None] adds an axis of 1",
+            )
         result.append(wide.pop() if wide else 1)
     return tuple(result)
 
