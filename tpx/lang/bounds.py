@@ -1,8 +1,9 @@
 """Range checks on indices, and the interval analysis that proves most of them needless."""
 
-from tpx.dtypes import FLOATS, I32
+from tpx.dtypes import F32, FLOATS, I32
 from tpx.executor import Fault
-from tpx.ir.node import Node, apply, constant, current_origin, where
+from tpx.ir.graph import postorder
+from tpx.ir.node import Node, constant, current_origin, where
 from tpx.ir.reduction import reduce
 from tpx.lang.context import current
 from tpx.lang.operands import RANGES
@@ -15,7 +16,7 @@ _SELECTING = frozenset({"alias", "broadcast", "gather", "reshape", "slice", "tra
 
 def interval(x: Node, depth: int = 0) -> Interval:
     """Bounds, both included, on every element of an integer tensor."""
-    known, widest = current().bounds, RANGES[x.dtype]
+    known, widest = current().bounds, RANGES[F32 if x.dtype in FLOATS else x.dtype]
     if x not in known:
         if depth > _DEEPEST or x.dtype in FLOATS:
             return widest
@@ -41,6 +42,9 @@ def _derived(x: Node, depth: int) -> Interval | None:
     if x.op in ("where", "concat"):
         lows, highs = zip(*[interval(arg, depth) for arg in x.args[x.op == "where" :]], strict=True)
         return min(lows), max(highs)
+    if x.op in ("neg", "abs"):
+        low, high = interval(x.args[0], depth)
+        return (-high, -low) if x.op == "neg" else (0, max(-low, high))
     if len(x.args) == 2:
         return _arithmetic(x.op, interval(x.args[0], depth), interval(x.args[1], depth))
     return None
@@ -65,8 +69,22 @@ def _arithmetic(op: str, a: Interval, b: Interval) -> Interval | None:
 def note_fault(code: Node) -> None:
     """Of several faults the first is reported, since it may have caused the others."""
     context = current()
+    if context.importing and not context.loops:
+        context.imported_faults.append((code, current_origin()))
+        return
     holder = context.loops[-1] if context.loops else context
     holder.fault = code if holder.fault is None else where(holder.fault > 0, holder.fault, code)
+
+
+def note_imported_faults() -> None:
+    """Only those in what the outputs use: the checks of an imported program must not make it run."""
+    context = current()
+    used = {
+        node.origin for node in postorder(context.graph.outputs.values() if context.imported_faults else ())
+    }
+    for code, origin in context.imported_faults:
+        if origin in used:
+            note_fault(code)
 
 
 def require_within(index: Node, low: int, high: int, message: str) -> None:
@@ -83,12 +101,4 @@ def require_within(index: Node, low: int, high: int, message: str) -> None:
 def checked_index(index: Node, extent: int, place: str) -> Node:
     """`index` counted from the front of an axis of `extent`, as NumPy does."""
     require_within(index, -extent, extent - 1, f"an index is out of range for {place}")
-    return from_front(index, extent)
-
-
-def from_front(index: Node, extent: int) -> Node:
     return index if interval(index)[0] >= 0 else where(index < 0, index + extent, index)
-
-
-def clamped(index: Node, low: int, high: int) -> Node:
-    return apply("minimum", apply("maximum", index, low), high)

@@ -38,6 +38,8 @@ class Context:
     loops: list[OpenLoop] = field(default_factory=list)
     fault: Node | None = None  # the code of the first failed check outside all loops
     bounds: dict[Node, tuple[int, int]] = field(default_factory=dict)  # of integer tensors, where known
+    imported_faults: list[tuple[Node, Origin]] = field(default_factory=list)  # codes, with what they check
+    heights: dict[Node, int] = field(default_factory=dict)  # the longest path below a node, where known
     importing: int = 0  # how many imported files are being evaluated
     steps: int = 0
     instructions: int = 0

@@ -15,7 +15,7 @@ from tpx.lang.module import Declaration, Given, Module
 from tpx.lang.operands import as_tensor, check_shape, stored
 from tpx.lang.registry import emit
 from tpx.lang.trees import map_named, named_leaves
-from tpx.lang.values import Absent, MissingData, Scope, Value, Weights, expected, shown
+from tpx.lang.values import Absent, MissingData, Scope, Value, WeightList, Weights, expected, shown
 
 Evaluate: TypeAlias = Callable[[ast.expr], Value]
 
@@ -131,8 +131,8 @@ class Inputs:
     def _checked_shape(
         self, declaration: Declaration, pattern: Pattern, given: Given, evaluate: Evaluate
     ) -> Shape:
-        problem = f"{declaration.name} is declared as {declaration.text.partition('=')[0].partition(':')[2].strip()}"
-        problem += f", but its data has shape {list(given.shape)}"
+        written = declaration.text.partition("=")[0].partition(":")[2].strip()
+        problem = f"{declaration.name} is declared as {written}, but its data has shape {list(given.shape)}"
         shape = pattern.fit(given)
         if shape is None:
             raise DataError(problem, hint="the number of axes differs")
@@ -161,7 +161,7 @@ class Inputs:
         for part in pattern.extents:
             if isinstance(part, ast.Name) and part.id not in scope.names:
                 raise MissingData(
-                    f"a number can fill {declaration.name} only when its shape is known, and {part.id} is not",
+                    f"a number can fill {declaration.name} only once its shape is known; {part.id} is not",
                     declaration.span,
                     f"give {declaration.name} as a list or a file, or declare `{part.id}: int` above it",
                 )
@@ -245,6 +245,5 @@ def _nested(prefix: str, nodes: dict[str, Node], depth: int) -> Value:
     level.update({key: _nested(f"{prefix}.{key}", group, depth + 1) for key, group in groups.items()})
     if not all(key.isascii() and key.isdigit() and len(key) < 6 and str(int(key)) == key for key in level):
         return level
-    # Gaps are usual: PyTorch numbers the layers without weights too.
-    places = range(max(map(int, level)) + 1)
-    return [level.get(str(i)) or Absent(f"the given weights have no {prefix}.{i}") for i in places]
+    current().spend(max(map(int, level)) // 2)
+    return WeightList(level)

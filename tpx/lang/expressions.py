@@ -220,10 +220,7 @@ class Expressions(ABC):
                 return getattr(owner, name)
             if name == "T":
                 return self.call(INSTRUCTIONS["transpose"], [owner], {}, node, scope)
-            functions = (outer.names.get(name) for outer in scope.chain())
-            if name not in INSTRUCTIONS and (
-                own := next((f for f in functions if isinstance(f, Function)), None)
-            ):
+            if isinstance(own := scope.visible(name), Function):
                 return Method(own, owner)
         if isinstance(owner, Node) or is_number(owner):
             methods = INSTRUCTIONS

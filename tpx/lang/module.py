@@ -47,8 +47,8 @@ def parse(text: str, path: Path | None = None) -> Module:
     return _Loader().parse(text, path)
 
 
-def read(path: Path) -> Module:
-    return parse(_text_of(path), path)
+def read(path: Path | str) -> Module:
+    return parse(_text_of(Path(path)), Path(path))
 
 
 def _text_of(path: Path) -> str:

@@ -66,18 +66,19 @@ def converted(value: Value, dtype: DType) -> Node:
     """An explicit conversion: toward zero and saturating, where the result is an integer."""
     if is_number(value):
         return constant(_converted_numbers([value], dtype).item(), dtype)
-    x = from_nested(value, dtype) if isinstance(value, SEQUENCES) else as_tensor(value)
-    if (x.dtype, dtype) == (I32, U8):
-        x = apply("minimum", apply("maximum", x, 0), 255)
-    return cast(x, dtype)
+    return cast(
+        from_nested(value, dtype, saturate=True) if isinstance(value, SEQUENCES) else as_tensor(value), dtype
+    )
 
 
 def stored(value: Value, dtype: DType) -> Node:
     """`value` on its way into a tensor of `dtype`."""
+    if isinstance(value, SEQUENCES):
+        return from_nested(value, dtype)
     return scalar(value, dtype) if type(value) is int and dtype != BOOL else converted(value, dtype)
 
 
-def from_nested(value: Value, dtype: DType | None = None) -> Node:
+def from_nested(value: Value, dtype: DType | None = None, saturate: bool = False) -> Node:
     """A tensor from nested lists of numbers or tensors."""
     shape: Shape = ()
     items = [value]
@@ -91,10 +92,9 @@ def from_nested(value: Value, dtype: DType | None = None) -> Node:
     current().spend(len(items) // 2)
     kinds = set(map(type, items))
     if kinds <= _NUMBER_TYPES.keys():
-        if dtype is None:
-            dtype = max((_NUMBER_TYPES[kind] for kind in kinds), default=F32)
-            for extreme in (min(items), max(items)) if dtype == I32 else ():
-                scalar(extreme, dtype)
+        dtype = dtype or max((_NUMBER_TYPES[kind] for kind in kinds), default=F32)
+        if int in kinds and dtype != BOOL and not saturate:
+            scalar(min(items), dtype), scalar(max(items), dtype)  # these refuse an int that does not fit
         array = _converted_numbers(items, dtype).reshape(shape)
         return literal(array, dtype) if array.size else constant(0, dtype, shape)
     if not any(isinstance(item, Node) for item in items):
@@ -148,6 +148,11 @@ def promoted(*operands: Operand) -> list[Node]:
 def accumulator(dtype: DType) -> DType:
     """The type in which sums of `dtype` are made."""
     return F32 if dtype in FLOATS else I32
+
+
+def from_accumulator(x: Node, dtype: DType) -> Node:
+    """Sums of bytes wrap, where a conversion would saturate."""
+    return cast(x & 255 if dtype == U8 else x, dtype)
 
 
 def truth(x: Node) -> Node:

@@ -15,7 +15,7 @@ from tpx.lang.context import admit_bits, admit_items, current, weighed
 from tpx.lang.registry import Instruction, emit, instruction
 from tpx.lang.spelling import nearest
 from tpx.lang.trees import leaves
-from tpx.lang.values import Value, Weights, expected, is_number, present, shown
+from tpx.lang.values import Value, WeightList, Weights, expected, is_number, present, shown
 
 GROUP = "compile time"
 
@@ -91,6 +91,8 @@ def iterate(value: Value) -> Iterable[Value]:
         return list_of(iter(value))
     if isinstance(value, list | tuple):
         return map(present, value)
+    if isinstance(value, range) and abs(value.start) + abs(value.stop) > 2**256:
+        return map(weighed, value)  # each item takes memory
     if isinstance(value, range | str):
         return value
     raise expected("something to go through, such as a list or a range", value)
@@ -141,7 +143,9 @@ def item(container: Value, key: Value) -> Value:
         return container[key]
     if not isinstance(container, list | tuple | str | range):
         raise ProgramError(f"{shown(container)} cannot be indexed")
-    found = container[position(container, key)]
+    if isinstance(container, WeightList) and type(key) is int and key >= len(container):
+        raise container.absent(key).error()
+    found: Value = container[position(container, key)]
     if isinstance(key, slice) and not isinstance(found, range):
         admit_items(len(found))
     return present(found)
@@ -324,9 +328,10 @@ def _get(table: Value, key: Value, default: Value = None) -> Value:
     return table.get(as_key(key), default)
 
 
-def _method(function: Callable[..., Value]) -> Instruction:
-    return Instruction(function.__name__.lstrip("_"), GROUP, function, "", emits=False)
+def _methods(*functions: Callable[..., Value]) -> dict[str, Instruction]:
+    named = {function.__name__.lstrip("_"): function for function in functions}
+    return {name: Instruction(name, GROUP, function, "", emits=False) for name, function in named.items()}
 
 
-LIST_METHODS = {method.name: method for method in map(_method, (_append, extend, _pop))}
-DICT_METHODS = {method.name: method for method in map(_method, (_items, _keys, _values, _get))}
+LIST_METHODS = _methods(_append, extend, _pop)
+DICT_METHODS = _methods(_items, _keys, _values, _get)

@@ -100,7 +100,7 @@ INSTRUCTIONS: dict[str, Instruction] = {}
 
 
 def instruction(group: str, name: str = "", doc: str = "", emits: bool = True) -> Callable[[F], F]:
-    """Register a function under its own name, less a trailing underscore, with its docstring as its manual."""
+    """Register a function under its name, less a trailing underscore. Its docstring is its manual."""
 
     def register(function: F) -> F:
         title = name or function.__name__.rstrip("_")

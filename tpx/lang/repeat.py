@@ -1,7 +1,7 @@
 """Tracing the body of a `repeat` once, as a loop on the device."""
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from tpx.dtypes import I32
@@ -14,9 +14,10 @@ from tpx.ir.node import Node, Origin, apply, constant, originating, where
 from tpx.lang.bounds import note_fault
 from tpx.lang.context import ITEMS_A_STEP, OpenLoop, admit_depth, current
 from tpx.lang.instructions.program import add_output
+from tpx.lang.names import Use, assigned_names, first_uses
 from tpx.lang.operands import as_tensor, check_shape, common_type, scalar
 from tpx.lang.trees import CONTAINERS, map_leaves, map_named
-from tpx.lang.values import Absent, Function, Method, Scope, Value, is_number, shown
+from tpx.lang.values import Function, Method, Scope, Value, is_number, shown
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,56 +27,6 @@ class Slot:
     holder: Value
     key: Value
     name: str
-
-
-def _nodes_in(body: list[ast.stmt]) -> Iterator[ast.AST]:
-    """The syntax of `body` in the order written, but for what has a scope of its own."""
-    stack: list[ast.AST] = [*reversed(body)]
-    while stack:
-        node = stack.pop()
-        current().spend(1)
-        yield node
-        if not isinstance(node, ast.FunctionDef | ast.Lambda):
-            children = (
-                [node.iter, *node.ifs] if isinstance(node, ast.comprehension) else ast.iter_child_nodes(node)
-            )
-            stack += reversed([child for child in children if not isinstance(child, ast.expr_context)])
-
-
-def assigned_names(body: list[ast.stmt], scope: Scope) -> list[str]:
-    """The names that `body` binds anew. Assigning into a tensor does that; into a list, it does not."""
-    names = []
-    for node in _nodes_in(body):
-        if isinstance(node, ast.FunctionDef):
-            names.append(node.name)
-        elif isinstance(getattr(node, "ctx", None), ast.Store):
-            base = node
-            while isinstance(base, ast.Subscript):
-                base = base.value
-            if isinstance(base, ast.Name) and (base is node or isinstance(_visible(base.id, scope), Node)):
-                names.append(base.id)
-    return list(dict.fromkeys(names))
-
-
-def _visible(name: str, scope: Scope) -> Value:
-    return next((outer.names[name] for outer in scope.chain() if name in outer.names), None)
-
-
-def _scratch_names(loop: ast.For) -> set[str]:
-    """Names that a `for` or `def` sets before anything reads them. An earlier use of one is no state."""
-    seen: set[str] = set()
-    scratch: set[str] = set()
-    for node in _nodes_in([loop]):
-        if isinstance(node, ast.For):
-            seen |= {
-                name.id for name in ast.walk(node.iter) if isinstance(name, ast.Name) and node is not loop
-            }
-            scratch |= {name.id for name in ast.walk(node.target) if isinstance(name, ast.Name)} - seen
-        elif isinstance(node, ast.FunctionDef) and node.name not in seen:
-            scratch.add(node.name)
-        elif isinstance(node, ast.Name):
-            seen.add(node.id)
-    return scratch
 
 
 class Snapshot:
@@ -128,14 +79,25 @@ def _parts(value: Value) -> dict[Value, Value]:
     return value if isinstance(value, dict) else dict(enumerate(value))
 
 
+def _carried_names(node: ast.For, scope: Scope) -> list[str]:
+    counters, first = first_uses([node.target]), first_uses(node.body)
+    names = []
+    for name in assigned_names(node.body, scope):
+        if name in counters or first[name] == Use.DECLARE:
+            continue  # that an earlier loop had the same variable does not make it state
+        if first[name] != Use.ASSIGN and scope.visible(name) is not None:
+            scope.names[name] = scope.visible(name)  # a function goes on from an outer value, in a copy
+        if name in scope.names and not (
+            first[name] == Use.ASSIGN and isinstance(scope.names[name], Function)
+        ):
+            names.append(name)
+    return names
+
+
 def trace_repeat(node: ast.For, count: int, scope: Scope, body: Callable[[Node], None]) -> None:
-    context, scratch = current(), _scratch_names(node)
+    context = current()
     admit_depth(len(context.loops) + 1)
-    names = [name for name in assigned_names(node.body, scope) if name not in scratch]
-    for name in names:  # a function's own copy of an outer name
-        if name not in scope.names and isinstance(outer := _visible(name, scope), Node):
-            scope.names[name] = outer
-    slots = [Slot(scope.names, name, name) for name in names if name in scope.names]
+    slots = [Slot(scope.names, name, name) for name in _carried_names(node, scope)]
     names_before, snapshot = dict(scope.names), Snapshot(scope)
     faults, draws, instructions = len(context.graph.faults), context.draws, context.instructions
     with originating(Origin("repeat", scope.module.source.span(node))):
@@ -208,24 +170,22 @@ class _Loop:
             self._publish(name, final[table], ran)
 
     def _close(self, name: str, carry: Value, value: Value) -> None:
-        if not isinstance(carry, Node):
-            if value is not carry and value != carry and not isinstance(carry, Absent):
-                raise ProgramError(
-                    f"{name} is {shown(carry)} before the repeat and {shown(value)} after its body",
-                    hint="only tensors and numbers can change in a repeat",
-                )
-            return
-        if is_number(value) and common_type(carry, value) == carry.dtype:
-            value = scalar(value, carry.dtype)
-        if not isinstance(value, Node) or (value.shape, value.dtype) != (carry.shape, carry.dtype):
-            hint = "a carried name keeps its shape and type; use another name for the new value"
+        hint = "only tensors and numbers can change in a repeat"
+        if isinstance(carry, Node):
+            if is_number(value) and common_type(carry, value) == carry.dtype:
+                value = scalar(value, carry.dtype)
+            if isinstance(value, Node) and (value.shape, value.dtype) == (carry.shape, carry.dtype):
+                self._updates[carry] = value
+                return
+            hint = "a carried name keeps its shape and type: use another name for the new value"
             if isinstance(value, Node) or is_number(value):
                 wanted = as_tensor(value)
-                hint += f", or start from zeros({list(wanted.shape)}, dtype={wanted.dtype.name})"
-            raise ProgramError(
-                f"{name} is {shown(carry)} before the repeat and {shown(value)} after its body", hint=hint
-            )
-        self._updates[carry] = value
+                hint += f", or start from zeros({wanted.shape}, dtype={wanted.dtype.name})"
+        elif value == carry:
+            return
+        raise ProgramError(
+            f"{name} is {shown(carry)} before the repeat and {shown(value)} after its body", hint=hint
+        )
 
     def _keep_last(self, leaf: Value) -> Value:
         if not isinstance(leaf, Node) or self._builder.region not in leaf.regions:

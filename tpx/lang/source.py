@@ -53,7 +53,7 @@ class Source:
 
     def span(self, node: ast.AST) -> Span:
         line, offset = getattr(node, "lineno", 1), getattr(node, "col_offset", 0)
-        text = self.lines[line - 1]
+        text = self.at(line, 1).text
         column = offset if text.isascii() else len(text.encode()[:offset].decode(errors="ignore"))
         return Span(self.file, line, column + 1, text)
 
@@ -65,7 +65,7 @@ class Source:
         return " ".join(line.decode().strip() for line in lines)
 
     def _busiest_line(self) -> int:
-        """Where the statement with the most operators starts: Python's parser does not say where it gave up."""
+        """Where the statement with the most operators starts: the parser does not say where it gave up."""
         counts: dict[int, int] = {}
         depth, start = 0, 1
         for number, line in enumerate(self.lines, 1):

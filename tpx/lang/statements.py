@@ -12,8 +12,9 @@ from tpx.lang.declarations import Inputs
 from tpx.lang.expressions import Expressions, unsupported
 from tpx.lang.instructions.program import Repeat
 from tpx.lang.module import Module
+from tpx.lang.names import assigned_names
 from tpx.lang.registry import emit
-from tpx.lang.repeat import assigned_names, trace_repeat
+from tpx.lang.repeat import trace_repeat
 from tpx.lang.spelling import nearest
 from tpx.lang.values import Absent, Function, MissingData, Scope, Value, shown
 
@@ -169,9 +170,9 @@ class Interpreter(Expressions):
 
             def body(counter: Node) -> None:
                 self.assign(node.target, counter, scope)
-                self._refuse(
-                    self.execute(node.body, scope), scope, "in a repeat", "end it with stop_if(flag)"
-                )
+                jump = self.execute(node.body, scope)
+                if jump and not isinstance(jump.statement, ast.Continue):
+                    self._refuse(jump, scope, "in a repeat", "end it with stop_if(flag)")
 
             trace_repeat(node, source.count, scope, body)
         else:
@@ -249,7 +250,7 @@ def _bound(function: Function, args: Sequence[Value], keywords: dict[str, Value]
         raise ProgramError(
             f"{function.name} takes {len(positional)} by position, and got {len(args)} arguments"
         )
-    others = {}
+    others: dict[str, Value] = {}
     for name, value in keywords.items():
         if name in every and name in names:
             raise ProgramError(f"{function.name} got {name} twice")

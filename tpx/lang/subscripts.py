@@ -9,8 +9,9 @@ from tpx.errors import ProgramError
 from tpx.ir.indexing import gather, scatter, update, window
 from tpx.ir.movement import inverse_order, reshape, slice_axis, spread, transpose
 from tpx.ir.node import Node, broadcast, broadcast_shapes, constant, where
+from tpx.lang import limits
 from tpx.lang.arguments import as_int
-from tpx.lang.bounds import checked_index, from_front, interval, require_within
+from tpx.lang.bounds import checked_index, interval, require_within
 from tpx.lang.distances import distance
 from tpx.lang.operands import SEQUENCES, as_index, as_tensor, stored
 from tpx.lang.values import Value, expected, shown
@@ -43,6 +44,10 @@ class Selection:
         for cut in self.cuts:
             x = cut.read(x)
         return x
+
+    def is_void(self, x: Node) -> bool:
+        """Whether nothing is selected, or the range check is bound to fail if this ever runs."""
+        return 0 in x.shape + self.shape() or any(cut.extent > x.shape[cut.axis] for cut in self.cuts)
 
     def index_shape(self) -> Shape:
         return broadcast_shapes((), *(index.shape for index in self.indices.values()))
@@ -118,8 +123,6 @@ def _select(x: Node, entries: list[Value]) -> Selection:
 
 def _position(entry: Value, extent: int, place: str) -> int | Node:
     if isinstance(entry, Node):
-        if extent == 0 and entry.size:
-            raise ProgramError(f"an index is out of range for {place}, which is empty")
         return checked_index(as_index(entry), extent, place)
     if type(entry) is not int:
         raise expected("an index", entry, "use // or int(...)" if isinstance(entry, float) else None)
@@ -148,15 +151,15 @@ def _moving_cut(entry: slice, axis: int, extent: int, place: str, step: int) -> 
             "the length of a slice must be known while compiling",
             hint="write x[i:i + k] with a scalar tensor i and a plain k, or mask with where",
         )
+    length = min(length, limits.LARGEST_I32)
     if length <= 0:
         return Cut(axis, 0, 0)
-    if length > extent:
-        raise ProgramError(f"a slice of {length} is out of range for {place}")
     start = as_index(ends[0])
     # From the back, NumPy's slice has its whole length only if it also stops before the end.
-    probe = start if interval(start)[0] >= 0 else where(start < -length, start + extent, start)
-    require_within(probe, 0, extent - length, f"a slice of {length} is out of range for {place}")
-    return Cut(axis, from_front(start, extent), length)
+    if interval(start)[0] < 0:
+        start = where(start < -length, start + extent, start)
+    require_within(start, 0, extent - length, f"a slice of {length} is out of range for {place}")
+    return Cut(axis, start, length)
 
 
 def read(x: Node, key: Value) -> Node:
@@ -167,6 +170,8 @@ def read(x: Node, key: Value) -> Node:
             hint="keep the shape with where(mask, x, 0)",
         )
     selection = _select(x, entries)
+    if selection.is_void(x):
+        return constant(0, x.dtype, selection.shape())
     block = selection.cut(x)
     if not selection.indices:
         return reshape(block, selection.shape())
@@ -180,9 +185,10 @@ def assign(x: Node, key: Value, value: Value) -> Node:
     if any(map(_is_mask, entries)):
         return _assign_masked(x, entries, part)
     selection = _select(x, entries)
-    part, block = _fitted(part, selection.shape()), selection.cut(x)
-    if part.size == 0:
+    part = _fitted(part, selection.shape())
+    if selection.is_void(x):
         return x
+    block = selection.cut(x)
     if selection.indices:
         table, rows, order = selection.as_table(block)
         part = reshape(

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from tpx.errors import ProgramError
 from tpx.executor import FAULT
 from tpx.ir.graph import Graph
+from tpx.lang.bounds import note_imported_faults
 from tpx.lang.catalog import INSTRUCTIONS
 from tpx.lang.context import Context, active
 from tpx.lang.declarations import Inputs
@@ -43,8 +44,9 @@ def trace(module: Module, parameters: Mapping[str, Value], tensors: Mapping[str,
     graph = context.graph
     with _tracing(context):
         last = Interpreter(context).run_module(Scope(module), Inputs(module, parameters, tensors))
-        if not graph.outputs:
+        if len(graph.outputs) == 2 * len(graph.records):  # each record has its rows and their count
             _output_last(module, last)
+        note_imported_faults()
     if context.fault is not None:
         graph.outputs[FAULT] = context.fault
     return graph

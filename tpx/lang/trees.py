@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from tpx.errors import ProgramError
 from tpx.lang.context import admit_depth, current
-from tpx.lang.values import Value, Weights, shown
+from tpx.lang.values import Absent, Value, Weights, shown
 
 CONTAINERS = (list, tuple, dict)
 
@@ -15,6 +15,8 @@ def map_named(
     """`tree` with `function(dotted name, leaf, *the others' leaves)` for each leaf."""
     current().spend(1)
     admit_depth(depth)
+    if isinstance(tree, Absent):
+        return tree  # a gap in a list of weights
     for other in others:
         _check_alike(name, tree, other)
     if not isinstance(tree, CONTAINERS):
@@ -23,7 +25,9 @@ def map_named(
     for key in tree if isinstance(tree, dict) else range(len(tree)):
         parts = [other[key] for other in others]
         mapped[key] = map_named(function, f"{name}.{key}", tree[key], *parts, depth=depth + 1)
-    return mapped if isinstance(tree, dict) else type(tree)(mapped.values())
+    if isinstance(tree, dict):
+        return mapped
+    return list(mapped.values()) if isinstance(tree, list) else tuple(mapped.values())
 
 
 def map_leaves(function: Callable[..., Value], tree: Value, *others: Value) -> Value:

@@ -27,6 +27,10 @@ class Scope:
     def chain(self) -> list["Scope"]:
         return [self, *(self.parent.chain() if self.parent else ())]
 
+    def visible(self, name: str) -> Value:
+        """What the program has bound `name` to, or None."""
+        return next((outer.names[name] for outer in self.chain() if name in outer.names), None)
+
 
 @dataclass(eq=False, repr=False)
 class Function:
@@ -75,6 +79,18 @@ class Weights(dict[Value, Value]):
         given = [str(name) for name in self]
         hint = nearest(str(key), given) or f"{self.prefix} has {', '.join(given[:12])}"
         raise DataError(f"the given weights have no {self.prefix}.{key}", hint=hint)
+
+
+class WeightList(list[Value]):
+    """Such a level whose keys are whole numbers."""
+
+    def __init__(self, level: Weights) -> None:
+        self.prefix = level.prefix
+        # Gaps are usual: PyTorch also numbers the layers that have no weights.
+        self += [level.get(str(i)) or self.absent(i) for i in range(max(map(int, level)) + 1)]
+
+    def absent(self, index: int) -> Absent:
+        return Absent(f"the given weights have no {self.prefix}.{index}")
 
 
 def present(value: Value) -> Value:

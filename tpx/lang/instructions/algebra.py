@@ -13,7 +13,7 @@ from tpx.ir.movement import reshape, slice_axis, transpose
 from tpx.ir.node import Node, broadcast_shapes, cast
 from tpx.lang.arguments import need_rank
 from tpx.lang.instructions.reduction import total
-from tpx.lang.operands import accumulator, common_type, promoted
+from tpx.lang.operands import accumulator, common_type, from_accumulator, promoted
 from tpx.lang.registry import instruction
 from tpx.lang.values import Value, expected, shown
 
@@ -93,7 +93,7 @@ def product(operands: Sequence[Node], labels: Sequence[str], result: str) -> Nod
         i, j = pair = min(combinations(range(len(factors)), 2), key=work)
         factors[i] = _multiplied(factors[i], factors[j], needed(pair))
         del factors[j]
-    return cast(factors[0].summed_to(result).arranged(result), dtype)
+    return from_accumulator(factors[0].summed_to(result).arranged(result), dtype)
 
 
 def _batch_labels(rank: int) -> str:

@@ -9,7 +9,7 @@ from tpx.ir.movement import reshape
 from tpx.ir.node import Node, cast
 from tpx.lang import limits
 from tpx.lang.arguments import Ints, as_ints, need_rank
-from tpx.lang.operands import accumulator, common_type
+from tpx.lang.operands import accumulator, common_type, from_accumulator
 from tpx.lang.registry import instruction
 from tpx.lang.values import Value, expected, shown
 
@@ -81,7 +81,7 @@ def _convolved(
         if bias.shape != (outputs,):
             raise expected(f"a bias for each of {outputs} channels", bias)
         y = y + reshape(cast(bias, y.dtype), (outputs,) + (1,) * rank)
-    return cast(y, dtype)
+    return from_accumulator(y, dtype)
 
 
 def _links(strides: Shape, dilations: Shape, paddings: Shape) -> list[Link]:

@@ -61,7 +61,7 @@ def ones_like(x: Node, dtype: DType | None = None) -> Node:
 
 def _spaced(first: float, step: float, count: int) -> Node:
     if 0 < count <= LONGEST_TABLE:
-        current().spend(count // 64)
+        current().spend(count // 16)
         with np.errstate(all="ignore"):
             return literal(first + np.arange(count) * step, F32)
     # Counting from the element nearest to zero keeps the small values accurate.
@@ -123,7 +123,7 @@ def eye(n: int, m: int | None = None, k: int = 0, dtype: DType | None = None) ->
 @instruction(GROUP)
 def tensor(values: Value, dtype: DType | None = None) -> Node:
     """A tensor from a number or from nested lists."""
-    return converted(values, dtype) if dtype else as_tensor(values)
+    return stored(values, dtype) if dtype else as_tensor(values)
 
 
 def class_mask(index: Node, count: int, noun: str) -> Node:

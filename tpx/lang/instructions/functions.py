@@ -89,7 +89,7 @@ def sign(x: Term) -> Operand:
     """-1, 0 or 1; NaN for NaN."""
     if isinstance(x, Node):
         return apply("sign", cast(x, I32) if x.dtype == BOOL else x)
-    return real_function("sign", x) if isinstance(x, float) else (x > 0) - (x < 0)  # type: ignore[no-any-return]
+    return real_function("sign", x) if isinstance(x, float) else (x > 0) - (x < 0)
 
 
 def _to_whole(op: str, on_plain: Callable[[float], int], x: Operand) -> Operand:

@@ -6,13 +6,12 @@ import numpy as np
 
 from tpx.dtypes import F32, I32, U8
 from tpx.errors import ProgramError
-from tpx.ir.indexing import gather
+from tpx.ir.indexing import clamped, gather
 from tpx.ir.movement import concat, flip, pad, reshape, slice_axis, transpose
 from tpx.ir.node import Node, apply, broadcast, cast, constant
 from tpx.ir.sources import literal
 from tpx.lang.arguments import Extents, need_rank
-from tpx.lang.bounds import clamped
-from tpx.lang.context import admit_items
+from tpx.lang.context import ITEMS_A_STEP, current
 from tpx.lang.instructions.convolution import per_axis
 from tpx.lang.instructions.functions import clip, in_f32
 from tpx.lang.instructions.movement import swapaxes
@@ -88,7 +87,7 @@ def resize(x: Node, size: Extents, mode: Literal["nearest", "bilinear"] = "neare
 
     def resized(x: Node) -> Node:
         for axis, extent in enumerate(per_axis("size", size, 2, 1), x.ndim - 2):
-            admit_items(extent)
+            current().spend(extent // ITEMS_A_STEP)
             if extent != x.shape[axis]:
                 x = (_nearest if mode == "nearest" else _linear)(x, axis, extent)
         return x
@@ -167,7 +166,7 @@ def texture(x: Node, uv: Node) -> Node:
         along = reshape(slice_axis(cast(uv, F32), uv.ndim - 1, coordinate, 1), uv.shape[:-1])
         position = clip(along * n - 0.5, 0, n - 1)
         low = cast(position, I32)
-        return low, clamped(low + 1, 0, n - 1), position - cast(low, F32)
+        return low, clamped(low + 1, n - 1), position - cast(low, F32)
 
     (left, right, across), (top, bottom, down) = neighbours(0, w), neighbours(1, h)
     pixels = reshape(cast(x, F32), (c, h * w))

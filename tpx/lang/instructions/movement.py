@@ -28,7 +28,7 @@ from tpx.lang.arguments import (
 from tpx.lang.bounds import checked_index
 from tpx.lang.context import current
 from tpx.lang.instructions.creation import diagonal_offsets
-from tpx.lang.operands import accumulator, as_index, check_shape, promoted, scalar, stored
+from tpx.lang.operands import accumulator, as_index, check_shape, from_accumulator, promoted, scalar, stored
 from tpx.lang.registry import instruction
 from tpx.lang.values import Value, expected, shown
 
@@ -135,7 +135,7 @@ def _widths(x: Node, widths: Value) -> list[Shape]:
     if len(pairs) not in (1, x.ndim) or any(len(pair) not in (1, 2) or min(pair) < 0 for pair in pairs):
         raise ProgramError(
             f"these are not widths for {shown(x)}",
-            hint=f"give one number, (before, after), or such a pair for each of the {x.ndim} axes; none negative",
+            hint=f"give a number, (before, after), or such a pair for each of {x.ndim} axes; none negative",
         )
     return [(pair[0], pair[-1]) for pair in (pairs * x.ndim)[: x.ndim]]
 
@@ -307,4 +307,4 @@ def scatter_add(x: Node, index: Node, rows: Term) -> Node:
     if not (x.size and added.size):
         return x
     wide = accumulator(x.dtype)
-    return cast(cast(x, wide) + segment_sum(cast(added, wide), position, x.shape[0]), x.dtype)
+    return from_accumulator(cast(x, wide) + segment_sum(cast(added, wide), position, x.shape[0]), x.dtype)

@@ -12,7 +12,7 @@ from tpx.lang.arguments import Ints, need_rank
 from tpx.lang.instructions.convolution import GROUP, per_axis
 from tpx.lang.instructions.functions import in_f32
 from tpx.lang.instructions.reduction import average, reduced, total
-from tpx.lang.operands import RANGES, accumulator
+from tpx.lang.operands import RANGES, accumulator, from_accumulator
 from tpx.lang.registry import instruction
 from tpx.lang.values import expected, shown
 
@@ -69,7 +69,8 @@ class Pool:
         else:
             for slide, tap in zip(self.slides, self.taps, strict=True):
                 parts = unskew(parts, slide.axis, tap, slide.reach, slide.stride, 1)
-            x = cast(total(cast(parts, accumulator(parts.dtype)), self.taps, keepdims=False), parts.dtype)
+            sums = total(cast(parts, accumulator(parts.dtype)), self.taps, keepdims=False)
+            x = from_accumulator(sums, parts.dtype)
         for slide in self.slides:
             x = pad(x, slide.axis, -slide.padding, shape[slide.axis] + slide.padding - slide.reach)
         return x

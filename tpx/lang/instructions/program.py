@@ -115,20 +115,36 @@ def grad(y: Node, x: Value) -> Value:
             raise expected(
                 "a float tensor to differentiate for", leaf, "convert it with f32(...) before y uses it"
             )
-    before = set(postorder([y]))
-    _refuse_earlier_iterations(y, set(xs) - before)
-    found = gradients(y, xs)
-    made = postorder(found, lambda node: () if node in before else node.args)
-    current().spend(len(before) // 2 + len(made))
-    current().count_instructions(len({node.origin for node in made if node not in before}))
+    _measure([y, *xs])
+    heights = current().heights
+    lowest = min((heights[leaf] for leaf in xs), default=heights[y])
+    # What lies no higher than every x depends on none, so an unrolled loop does not search its whole past.
+    reached = postorder([y], lambda node: node.args if heights[node] > lowest else ())
+    _refuse_earlier_iterations(y, set(xs).difference(reached))
+    found = gradients(y, xs, lambda node: heights[node] > lowest)
+    current().spend(len(reached) // 2)
+    current().count_instructions(len({node.origin for node in _measure(found)}))
     parts = iter(found)
     return map_leaves(lambda _: next(parts), x)
+
+
+def _measure(roots: list[Node]) -> list[Node]:
+    """Note the height of every node under `roots`, and give those that had none."""
+    heights = current().heights
+    new = [x for x in postorder(roots, lambda x: () if x in heights else x.args) if x not in heights]
+    for node in new:
+        heights[node] = 1 + max([heights[arg] for arg in node.args], default=0)
+    return new
 
 
 def _refuse_earlier_iterations(y: Node, unused: set[Node]) -> None:
     """A gradient of zero would mislead where `y` depends on a tensor through a carried name alone."""
     firsts = {carry: first for loop in current().loops for carry, first in loop.firsts.items()}
-    if unused and unused & set(postorder([y], lambda node: (firsts[node],) if node in firsts else node.args)):
+    if (
+        firsts
+        and unused
+        and unused & set(postorder([y], lambda node: (firsts[node],) if node in firsts else node.args))
+    ):
         raise ProgramError(
             "does not cross the iterations of a repeat",
             hint="differentiate for the carried name itself, or write the loop with range",

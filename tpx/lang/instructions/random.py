@@ -66,7 +66,7 @@ def randn(shape: Extents = (), dtype: DType | None = None) -> Node:
 @instruction(GROUP)
 def randint(high: Term, shape: Extents = ()) -> Node:
     """Uniform `i32` draws from 0 up to, not including, `high`."""
-    if not isinstance(high, Node) and as_int(high) < 1 and math.prod(shape):
+    if not isinstance(high, Node) and as_int(high) < 1 and 0 not in shape:
         raise expected("a positive number for high", high, "randint(high, shape) draws from 0; add an offset")
     count = as_index(high) if isinstance(high, Node) else scalar(high, I32)
     require_within(broadcast(count, shape), 1, limits.LARGEST_I32, "randint needs a positive high")

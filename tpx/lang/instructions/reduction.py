@@ -63,15 +63,11 @@ def _is_flat_list(x: Value, axis: Value) -> bool:
     )
 
 
-def _folded(combine: Callable[[Value, Value], Value], items: Value, neutral: Value) -> Value:
+def _folded(combine: Callable[[Value, Value], Value], items: Value, start: int) -> Value:
     operands = [as_operand(item) for item in items]
     current().spend(len(operands))
     current().count_instructions(sum(isinstance(x, Node) for x in operands))
-    if operands and not (isinstance(operands[0], Node) and operands[0].dtype < I32) and neutral is not None:
-        return fold(combine, operands) if len(operands) > 1 else combine(operands[0], neutral)
-    return fold(
-        combine, [cast(x, max(x.dtype, I32)) if isinstance(x, Node) else x for x in operands], neutral
-    )
+    return fold(combine, [cast(x, max(x.dtype, I32)) if isinstance(x, Node) else x for x in operands], start)
 
 
 @instruction(GROUP)
