@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 
 from tpx import resources
 from tpx.api import Program, Run, loads
+from tpx.devices import VulkanDevice
+from tpx.executor import Device
 
 BATCHES = 5
 BATCH_SECONDS = 0.1
 SLOW_SECONDS = 1.0  # a row stops taking batches once it has spent this long on them
 STEPS = "steps"  # the parameter by which a loop of the suite is divided
+STEPS_ON_A_CPU = 10
 
 
 class Result(NamedTuple):
@@ -24,10 +27,11 @@ class Result(NamedTuple):
 
 
 def suite() -> dict[str, Path]:
-    return {path.stem: path for path in sorted((resources.folder("programs") / "bench").glob("*.tp"))}
+    """By name. A file that starts with an underscore is only imported by the others."""
+    return {path.stem: path for path in sorted((resources.folder("programs") / "bench").glob("[!_]*.tp"))}
 
 
-def time_batches(queue: Callable[[int], object]) -> list[float]:
+def time_batches(queue: Callable[[int], object], batch_seconds: float = BATCH_SECONDS) -> list[float]:
     """Microseconds a step in each of five batches, or of fewer where a step is slow.
 
     `queue(n)` runs n steps and waits for the last.
@@ -42,8 +46,8 @@ def time_batches(queue: Callable[[int], object]) -> list[float]:
     if taken > 3 * SLOW_SECONDS:
         return [taken * 1e6]
     taken = seconds(1)
-    while taken < BATCH_SECONDS / 2:
-        steps = min(steps * 100, round(steps * BATCH_SECONDS / taken))
+    while taken < batch_seconds / 2:
+        steps = min(steps * 100, round(steps * batch_seconds / taken))
         taken = seconds(steps)
     # A new count of steps is recorded in its first batch, which therefore does not count.
     batches = [taken] if steps == 1 else []
@@ -63,9 +67,14 @@ def measure_row(program: Program, name: str, values: Mapping[str, Any] | None = 
     """A program of the suite, for each of its `steps`."""
     values = dict(values or {})
     if STEPS in program.declarations:
-        values.setdefault(STEPS, _default_steps(program))
+        steps = _default_steps(program)
+        values.setdefault(STEPS, steps if _is_gpu(program.device) else min(steps, STEPS_ON_A_CPU))
     with program.compile(values) as run:
         return measure(run, name, max(values.get(STEPS, 1), 1))
+
+
+def _is_gpu(device: Device) -> bool:
+    return isinstance(device, VulkanDevice) and not device.target.software
 
 
 def _default_steps(program: Program) -> int:

@@ -1,0 +1,1 @@
+"""tpx timed beside its peers. Nothing here is installed with tpx."""
