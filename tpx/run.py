@@ -79,7 +79,7 @@ class Run:
     def process(self, times: int = 1, progress: Callable[[Progress], None] | None = None) -> None:
         """Run the program `times` times, each with fresh random draws, applying the carries after each."""
         began = perf_counter()
-        if not isinstance(times, int | np.integer) or times < 1:
+        if not hasattr(times, "__index__") or times < 1:
             raise UsageError(f"times must be a whole number of at least 1, not {times!r}")
         with self._lock:
             self._require_open()

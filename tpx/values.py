@@ -18,6 +18,7 @@ from tpx.lang.spelling import nearest
 Parameter = int | float | bool | str
 
 _NUMPY_TYPES = {dtype: np.dtype(dtype.numpy) for dtype in DType}
+_DECLARED_TYPES = {dtype.name: dtype for dtype in DType}
 _NATURAL_TYPES = {"?": BOOL, "B": U8, "e": F16}
 
 
@@ -62,7 +63,7 @@ def sort_values(
         if declaration.kind == "parameter":
             parameters[name] = as_parameter(declaration, value)
         elif declaration.kind == "tensor":
-            tensors[name] = as_tensor(name, value, DType[declaration.type])
+            tensors[name] = as_tensor(name, value, _DECLARED_TYPES[declaration.type])
         else:
             for part, leaf in weights_in(name, value):
                 if part in tensors:
@@ -157,6 +158,8 @@ def shaped(tensor: Tensor, shape: Shape) -> Array | None:
 def fitted(name: str, tensor: Tensor, wanted: TensorType) -> Array:
     """The data with exactly the type and shape of the input."""
     array = converted(name, tensor.array, wanted.dtype)
+    if array.shape == wanted.shape:
+        return array
     result = shaped(Tensor(array, tensor.given), wanted.shape)
     if result is None:
         raise DataError(

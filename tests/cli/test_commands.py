@@ -79,12 +79,12 @@ def test_bench_of_a_program(cli, loop, monkeypatch):
 
 def test_the_suite_divides_its_loops_by_their_steps(cli, monkeypatch):
     Path("row.tp").write_text(
-        "steps: int = 2 * 25\nx: f32 = 0\nfor i in repeat(steps):\n    x += 1\noutput(x)"
+        "steps: int = 2 * 4\nx: f32 = 0\nfor i in repeat(steps):\n    x += 1\noutput(x)"
     )
     monkeypatch.setattr(bench, "suite", lambda: {"row": Path("row.tp"), "other": Path("missing.tp")})
     monkeypatch.setattr(bench, "time_batches", lambda queue: [300.0, 100.0, 200.0])
     (result,) = cli("bench --only row --json").json["results"]
-    assert (result["median_us"], result["min_us"]) == (4, 2)
+    assert (result["median_us"], result["min_us"]) == (25, 12.5)
     assert "did you mean row" in cli("bench --only rwo").err
 
 

@@ -27,6 +27,7 @@ _MISSING_IN_ONE_COLUMN = '""'
 _TITLE = re.compile(r"(?!None|Null|About)[A-Z][a-z]{2}")  # "Table 1" is no row of two values
 _POINT_NUMBER = re.compile(NUMBER, re.IGNORECASE)
 _COMMA_NUMBER = re.compile(r"[+-]?[0-9]+,[0-9]+(?:e[+-]?[0-9]+)?", re.IGNORECASE)
+_STRAY_COMMA = re.compile(r",(?:(?<![0-9],)|(?![0-9]))")
 _COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
 _GROUPED = re.compile(r"[+-]?[0-9]{1,3}(?:[,.'’\s\ufffd][0-9]{2,3})+(?:[,.][0-9]+)?")
 # A spreadsheet's #N/A or #DIV/0! is a value, not a comment: dropping its row would go unnoticed.
@@ -191,7 +192,7 @@ class _Reader:
         plain = body
         if self.delimiter != "," and "," in body:
             self.row(self.first)
-            if "." in body or not self.commas_are_decimal:
+            if "." in body or not self.commas_are_decimal or _STRAY_COMMA.search(body):
                 return None
             plain = plain.replace(",", ".")
         if self.first.text.endswith(self.delimiter):

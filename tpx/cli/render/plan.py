@@ -3,23 +3,24 @@
 import itertools
 import os
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from tpx.cli.render.terminal import byte_size, counted, say, show_table, width
 from tpx.dtypes import describe
 from tpx.errors import Span
-from tpx.plan import Block, Level, Plan, Step, count_dispatches, walk
+from tpx.plan import Block, Dispatch, Level, Plan, Step, count_dispatches, walk
 
 if TYPE_CHECKING:
     from tpx.ir.graph import Graph
 
 MOST_BLOCKS = 40
+MOST_NAMES = 6
 _COLOURS = ("cyan", "green", "yellow", "magenta", "blue")
 
 
-def source_lines(spans: Iterable[Span]) -> str:
+def _source_lines(spans: Iterable[Span]) -> str:
     """`net.tp:3-5,9`"""
     places = sorted({(os.path.basename(span.file), span.line) for span in spans})
     parts = []
@@ -28,6 +29,12 @@ def source_lines(spans: Iterable[Span]) -> str:
         runs = [[n for _, n in run] for _, run in itertools.groupby(numbers, lambda pair: pair[1] - pair[0])]
         parts.append(f"{file}:" + ",".join(f"{r[0]}-{r[-1]}" if len(r) > 1 else str(r[0]) for r in runs))
     return " ".join(parts)
+
+
+def summarised(dispatch: Dispatch) -> str:
+    names = list(dict.fromkeys(dispatch.instructions))
+    listed = " ".join(names[:MOST_NAMES]) + " …" * (len(names) > MOST_NAMES)
+    return f"{_source_lines(dispatch.spans)}  {listed} ({dispatch.label})"
 
 
 def _section(title: str, detail: str) -> None:
@@ -52,12 +59,20 @@ def show_instructions(graph: "Graph") -> None:
     show_table(sys.stdout, (), tensors, "<<<<")
     # An instruction may make many nodes, of which the last is its result.
     results = {node.origin: node for node in postorder(graph.outputs.values()) if node.op != "input"}
+    lines: dict[tuple[str, int], list[str]] = defaultdict(list)
+    for origin, node in results.items():
+        if origin.span:
+            lines[origin.span[:2]].append(f"{origin.name} {describe(node.dtype, node.shape)}")
     rows = [
-        [source_lines([origin.span] if origin.span else []), origin.name, describe(node.dtype, node.shape)]
-        for origin, node in results.items()
+        [f"{os.path.basename(file)}:{line}", ", ".join(_tallied(made))]
+        for (file, line), made in sorted(lines.items())
     ]
-    _section("Instructions", f"{len(rows):,}")
-    show_table(sys.stdout, ("source", "instruction", "result"), rows, "<<<")
+    _section("Instructions", f"{sum(map(len, lines.values())):,}")
+    show_table(sys.stdout, ("source", "instructions and their results"), rows, "<<")
+
+
+def _tallied(words: Iterable[str]) -> list[str]:
+    return [word if count == 1 else f"{count} × {word}" for word, count in Counter(words).items()]
 
 
 def show_plan(plan: Plan) -> None:
@@ -85,8 +100,7 @@ def _step_rows(steps: Sequence[Step], numbers: Iterator[int], indent: str) -> It
         if isinstance(step, Level):
             names = itertools.chain([str(next(numbers))], itertools.repeat(""))
             for name, dispatch in zip(names, step.dispatches, strict=False):
-                what = f"{dispatch.label}  {source_lines(dispatch.spans)}"
-                yield [indent + name, f"k{dispatch.kernel}", f"{dispatch.groups:,}", what]
+                yield [indent + name, f"k{dispatch.kernel}", f"{dispatch.groups:,}", summarised(dispatch)]
         else:
             yield [f"{indent}┌", "", "", f"repeat {'at most ' * bool(step.stop)}{step.iterations:,} times"]
             yield from _step_rows(step.bodies[0], numbers, f"{indent}│ ")
@@ -100,7 +114,7 @@ def _show_arena(plan: Plan) -> None:
     _section("Arena", detail)
     shown = sorted(blocks, key=lambda block: -block.range.size)[:MOST_BLOCKS]
     shown.sort(key=lambda block: (block.first, block.range.offset))
-    labels = [block.label[:24] for block in shown]
+    labels = [block.label.removeprefix("#")[:24] for block in shown]
     margin = max(map(len, labels), default=0)
     columns = max(min(width(sys.stdout), 100) - margin - 24, 10)
     say(

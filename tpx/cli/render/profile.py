@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tpx.cli.render.plan import source_lines
+from tpx.cli.render.plan import summarised
 from tpx.cli.render.terminal import counted, figure, say, show_table
 from tpx.executor import Executor
 from tpx.plan import Dispatch, walk
@@ -55,7 +55,7 @@ def show_profile(entries: Sequence[Entry]) -> None:
             f"{entry.microseconds * entry.runs / (total or 1):.0%}",
             figure(entry.rate(entry.dispatch.bytes_moved)),
             figure(entry.rate(entry.dispatch.flops)),
-            f"{source_lines(entry.dispatch.spans)}  {entry.dispatch.label}",
+            summarised(entry.dispatch),
         ]
         for entry in entries
     ]
