@@ -35,6 +35,7 @@ layout(push_constant) uniform Launch {
 {% endif %}
 } launch;
 
+#define FUSES_FMA {{ target.fuses_fma | int }}
 #define GROUP (launch.first_group + int(gl_WorkGroupID.x))
 {% if subgroup %}
 #define LOCAL int(gl_SubgroupID * {{ subgroup }}u + gl_SubgroupInvocationID)

@@ -18,6 +18,7 @@ class Target(NamedTuple):
     storage16: bool = False
     float16: bool = False  # arithmetic
     preserves_nan: bool = False  # the SignedZeroInfNanPreserve execution mode
+    fuses_fma: bool = False  # `fma` is known to round once, which Vulkan does not promise
     matrix: tuple[int, int, int] | None = None  # M, N, K of a cooperative f16 product into f32
     splits_exactly: bool = False  # the matrix unit passed the self-test for split products
 

@@ -1,3 +1,28 @@
+// A kernel gets the paragraphs of this folder that define the tpx_ and TPX_ names it uses.
+// No function here loops at run time: Mesa 22 ends an invocation's loops after 65,535 rounds in all.
+
+#define TPX_INFINITY uintBitsToFloat(0x7f800000u)
+
+#define TPX_NAN uintBitsToFloat(0x7fc00000u)
+
+const float TPX_LARGEST = 3.40282347e38;
+
+const float TPX_LEAST_NORMAL = 1.17549435e-38;
+
+const float TPX_TWO_32 = 4294967296.0;
+
+const float TPX_TWO_64 = 18446744073709551616.0;
+
+// Adding this rounds to a whole number, which then stands in the low bits of the sum.
+const float TPX_ROUNDER = 12582912.0;
+
+// x, negated if the sign bit of `other` is set.
+float tpx_with_sign(float x, float other) {
+    return uintBitsToFloat(floatBitsToUint(x) ^ floatBitsToUint(other) & 0x80000000u);
+}
+
+bool tpx_isfinite(float x) { return (floatBitsToUint(x) & 0x7fffffffu) < 0x7f800000u; }
+
 bool tpx_isnan(float x) { return (floatBitsToUint(x) & 0x7fffffffu) > 0x7f800000u; }
 
 bool tpx_isinf(float x) { return (floatBitsToUint(x) & 0x7fffffffu) == 0x7f800000u; }
@@ -19,23 +44,4 @@ float tpx_half(float x) {
     float magic = uintBitsToFloat(clamp(floatBitsToUint(x) & 0x7f800000u, 0x38800000u, 0x47800000u) + 0x06c00000u);
     precise float rounded = (x + magic) - magic;
     return abs(rounded) > 65504.0 ? uintBitsToFloat(floatBitsToUint(x) & 0x80000000u | 0x7f800000u) : rounded;
-}
-
-int tpx_mul_high(int a, int b) {
-    uint high, low;
-    umulExtended(uint(a), uint(b), high, low);
-    return int(high);
-}
-
-// The first word of Philox4x32-7.
-int tpx_philox(int element, int call, int iteration, int run, int seed) {
-    uvec4 c = uvec4(element, call, iteration, run);
-    uvec2 key = uvec2(seed, 0);
-    [[unroll]] for (int step = 0; step < 7; step++) {
-        uvec2 high, low;
-        umulExtended(c.xz, uvec2(0xD2511F53u, 0xCD9E8D57u), high, low);
-        c = uvec4(high.y ^ c.y ^ key.x, low.y, high.x ^ c.w ^ key.y, low.x);
-        key += uvec2(0x9E3779B9u, 0xBB67AE85u);
-    }
-    return int(c.x);
 }

@@ -11,7 +11,7 @@ from tpx.kernels.buffers import TYPE_BYTES, Buffers
 from tpx.kernels.group import Shader
 
 _NAME = re.compile(r"\b(?:tpx|TPX)_\w+")
-_DEFINITION = re.compile(r"^(?:const )?\w+ ((?:tpx|TPX)_\w+)", re.MULTILINE)
+_DEFINITION = re.compile(r"^(?:const )?#?\w+ ((?:tpx|TPX)_\w+)", re.MULTILINE)
 
 
 @functools.cache

@@ -8,6 +8,7 @@ from tpx.target import Target
 from tpx.vulkan.calls import check, enumerate_all, ffi, struct, vk
 
 VERSION_1_1, VERSION_1_2, VERSION_1_3 = ((1 << 22) | (minor << 12) for minor in (1, 2, 3))
+NVIDIA = 0x10DE
 PUSH_DESCRIPTOR = b"VK_KHR_push_descriptor"
 COOPERATIVE_MATRIX = b"VK_KHR_cooperative_matrix"
 PORTABILITY_SUBSET = b"VK_KHR_portability_subset"
@@ -144,6 +145,8 @@ class Adapter:
             float16=self._has("shaderFloat16"),
             preserves_nan=self.version >= VERSION_1_2
             and bool(self._query("FloatControlsProperties").shaderSignedZeroInfNanPreserveFloat32),
+            # Other makers have models or drivers that split it.
+            fuses_fma=self.properties.vendorID == NVIDIA,
             matrix=self._matrix() if subgroup else None,
         )
 
