@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -168,6 +169,7 @@ def constant(value: Number, dtype: DType, shape: Shape = ()) -> Node:
         return Node("constant", (), shape, dtype, value=np.dtype(dtype.numpy).type(value).item())
 
 
+@lru_cache(maxsize=1024)
 def broadcast_shapes(*shapes: Shape) -> Shape:
     rank = max(map(len, shapes))
     result = []
