@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 __all__ = ["Program", "Run", "load", "loads"]
 
 KEPT_COMPILATIONS = 8
+SEED_MODULUS = 2**32 - 5  # devices take 32 bits; a prime lets a longer seed's high bits count
 
 
 def load(
@@ -93,9 +94,9 @@ class Program:
 
     @seed.setter
     def seed(self, seed: int) -> None:
-        if not isinstance(seed, numbers.Integral) or not -(2**31) <= seed < 2**32:
-            raise UsageError(f"the seed must be a whole number of 32 bits, not {seed!r}")
-        self._seed: int = int(seed) % 2**32
+        if not isinstance(seed, numbers.Integral):
+            raise UsageError(f"the seed must be a whole number, not {seed!r}")
+        self._seed: int = int(seed) % SEED_MODULUS
 
     def with_device_checked(self) -> "Program":
         """A device that was asked for by name is opened now, so that its absence is reported at once."""

@@ -13,7 +13,8 @@ from tpx.executor import Device
 
 BATCHES = 5
 BATCH_SECONDS = 0.1
-SLOW_SECONDS = 1.0  # a row stops taking batches once it has spent this long on them
+ROW_SECONDS = 2.0  # a row stops taking batches once it has spent this long on them
+ONCE_SECONDS = 10.0  # a first run this long dwarfs its warming up, and is the only one
 STEPS = "steps"  # the parameter by which a loop of the suite is divided
 STEPS_ON_A_CPU = 10
 
@@ -43,7 +44,7 @@ def time_batches(queue: Callable[[int], object], batch_seconds: float = BATCH_SE
         return perf_counter() - began
 
     steps, taken = 1, seconds(1)  # also warms up the driver and the clocks
-    if taken > 3 * SLOW_SECONDS:
+    if taken > ONCE_SECONDS:
         return [taken * 1e6]
     taken = seconds(1)
     while taken < batch_seconds / 2:
@@ -51,7 +52,7 @@ def time_batches(queue: Callable[[int], object], batch_seconds: float = BATCH_SE
         taken = seconds(steps)
     # A new count of steps is recorded in its first batch, which therefore does not count.
     batches = [taken] if steps == 1 else []
-    while len(batches) < BATCHES and sum(batches) < SLOW_SECONDS * 2:
+    while len(batches) < BATCHES and sum(batches) < ROW_SECONDS:
         batches.append(seconds(steps))
     return [batch / steps * 1e6 for batch in batches]
 

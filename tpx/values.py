@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import reprlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -114,7 +115,7 @@ def as_parameter(declaration: Declaration, value: Any) -> Parameter:
         if wanted == "float" and (isinstance(value, float) or value.bit_length() < 1024):
             return float(value)
     needed = {"int": "a whole number", "float": "a number", "bool": "true or false", "str": "text"}[wanted]
-    got = repr(value) if isinstance(value, str | float) else f"this {type(value).__name__}"
+    got = reprlib.repr(value)
     raise DataError(f"parameter '{declaration.name}' takes {needed}, not {got}", declaration.span)
 
 

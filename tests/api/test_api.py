@@ -55,7 +55,7 @@ def test_a_call_repeats_its_draws_and_process_draws_afresh(loads):
         run.process()
         assert (run.get_output("r") != first).all()
         assert (list(run.inputs), list(run.outputs)) == ([], ["r"])
-    program.seed = 2**32 - 1
+    program.seed = 2**40
     assert (program()["r"] != first).all()
 
 
@@ -162,7 +162,7 @@ def test_data_that_does_not_fit_is_refused(dtype, data):
         (lambda program, run: run.execution_time("proces"), "did you mean process"),
         (lambda program, run: (run.close(), run.process()), "closed"),
         (lambda program, run: tpx.loads(SCALE, precision="f8"), "precision"),
-        (lambda program, run: tpx.loads(SCALE, seed=2**32), "seed"),
+        (lambda program, run: tpx.loads(SCALE, seed=0.5), "seed"),
         (lambda program, run: tpx.loads(SCALE, device="no such card"), "device|Vulkan"),
         (lambda program, run: tpx.load("missing.tp"), "missing.tp"),
     ],

@@ -37,6 +37,10 @@ def test_raw_items_with_a_carry(cli, device, request):
     assert (outcome.status, outcome.data) == (0, np.int32([1, 2, 4, 6, 9, 12]).tobytes())
 
 
+def test_raw_items_need_a_whole_shape(cli):
+    assert "do not tell the shape" in cli(f"{DOUBLE} --raw", stdin=bytes(8)).err
+
+
 def test_from_a_file_to_a_file(cli):
     Path("x.bin").write_bytes(bytes([1, 2, 3, 4]))
     assert cli(f"{TOTAL} x=x.bin -o sums.csv").out == ""

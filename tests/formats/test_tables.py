@@ -97,6 +97,7 @@ def test_words_for_numbers(read):
         ("1\t2\n1,234\t5\n", 2, "decimals or thousands"),
         (",a,b\n0,7,8\n1,9,9\n", 1, "number the rows"),
         ("1,2\n1_0,4\n", 2, "'1_0'"),
+        ("inf,2\n1e400,4\n", 2, "too large"),
         ("a,b\n", 1, "no row of numbers"),
     ],
 )

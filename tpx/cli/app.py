@@ -60,12 +60,16 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
         except typer.Exit:
             raise
         except Exception as exception:
-            error = _as_error(exception)
-            with contextlib.suppress(OSError):
-                show_error(error)
-            raise typer.Exit(error.status) from None
+            raise typer.Exit(_reported(exception)) from None
 
     return guarded
+
+
+def _reported(exception: Exception) -> int:
+    error = _as_error(exception)
+    with contextlib.suppress(OSError):
+        show_error(error)
+    return error.status
 
 
 def _as_error(exception: Exception) -> tpx.Error:
@@ -74,9 +78,7 @@ def _as_error(exception: Exception) -> tpx.Error:
     if isinstance(exception, MemoryError):
         return tpx.DeviceError(f"out of memory: {exception}" if str(exception) else "out of memory")
     if isinstance(exception, OSError):
-        return tpx.DataError(
-            f"cannot {'use ' + exception.filename if exception.filename else 'write'}: {exception.strerror}"
-        )
+        return tpx.DataError(f"{exception.filename or 'cannot write'}: {exception.strerror or exception}")
     if sys.flags.dev_mode:
         raise exception
     hint = "this is a bug in tpx; PYTHONDEVMODE=1 shows where it happened"
@@ -97,4 +99,6 @@ def main(arguments: Sequence[str]) -> int:
         typer.main.get_command(app).main(arguments, prog_name="tpx")
     except SystemExit as end:
         return int(end.code or 0)
+    except OSError as error:  # in printing help
+        return _reported(error)
     return 0

@@ -13,6 +13,7 @@ from typing import NoReturn
 
 INTERRUPTED = 128 + signal.SIGINT
 GRACE_SECONDS = 1.0
+SHOW_CURSOR = b"\x1b[?25h"
 DEVICE_COMMANDS = ("run", "bench", "explain")
 
 _status = 1
@@ -82,7 +83,11 @@ def _watch_signals() -> None:
 def _end_after_signal(arrived: int) -> None:
     number = os.read(arrived, 1)[0]
     time.sleep(GRACE_SECONDS)
+    from tpx.cli.render.terminal import is_styled
     from tpx.formats.atomic import discard_unfinished
 
     discard_unfinished()
+    with contextlib.suppress(OSError):
+        if is_styled(sys.stderr):
+            os.write(sys.stderr.fileno(), SHOW_CURSOR)  # a progress bar hides it
     os._exit(128 + number)

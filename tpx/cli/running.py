@@ -128,7 +128,13 @@ class _Job:
         path = os.path.expanduser(self.options.given.get(name, files.STANDARD_STREAM))
         self.item_shape: Shape | None = None
         if self.options.raw or files.suffix_of(path) == files.RAW:
-            self._compile(self.values | {name: 0})
+            try:
+                self._compile(self.values | {name: 0})
+            except DataError as error:
+                if error.span != self.program.declarations[name].span:
+                    raise
+                hint = "write its extents as numbers, or declare them as parameters"
+                raise DataError(f"raw items do not tell the shape of '{name}'", error.span, hint) from None
             return files.read_raw_items(path, *self.run.inputs[name])
         items = files.read_items(path)
         first = next(items, None)

@@ -198,7 +198,7 @@ class _Reader:
         if self.first.text.endswith(self.delimiter):
             plain = plain.replace(f"{self.delimiter}\n", "\n").removesuffix(self.delimiter)
         try:
-            return np.loadtxt(
+            table = np.loadtxt(
                 lines if plain is body else plain.split("\n"),
                 delimiter=None if self.delimiter == BLANKS else self.delimiter,
                 quotechar='"',
@@ -206,6 +206,7 @@ class _Reader:
             )
         except ValueError:
             return None
+        return None if np.isinf(table).any() and re.search(r"[eE]\+?[0-9]{3}", body) else table
 
     def row(self, line: Line) -> list[float]:
         cells = self._split(line, self.delimiter)
@@ -225,9 +226,7 @@ class _Reader:
 
     def _number(self, line: Line, cell: str) -> float:
         mark = "," if "," in cell else "." if "." in cell else None
-        if mark is None:
-            return float(TRUTHS.get(cell.lower(), cell))
-        if mark not in self.marks:
+        if mark and mark not in self.marks:
             self.marks[mark] = line, cell
             if len(self.marks) == 2:
                 other_line, other = next(iter(self.marks.values()))
@@ -235,7 +234,10 @@ class _Reader:
                 raise self._error(line, cell, cause, "save the table without thousands separators")
         if mark == "," and not self.commas_are_decimal:
             self.commas_are_decimal = not _COULD_BE_THOUSANDS.fullmatch(cell)
-        return float(cell.replace(",", "."))
+        number = float(TRUTHS.get(cell.lower(), cell.replace(",", ".")))
+        if math.isinf(number) and cell[-1].isdigit():
+            raise self._error(line, cell, f"{cell[:40]} is too large")
+        return number
 
     def require_clear_commas(self) -> None:
         if "," in self.marks and not self.commas_are_decimal:

@@ -45,7 +45,7 @@ def bench(
             raise UsageError("--only picks rows of the suite, and does not go with a program")
         module, words = inputs.read_module(arguments, text)
         program = Program(module, device, not no_fuse, precision, seed)
-        name = Path(module.source.file).stem
+        name = "program" if text is not None else Path(module.source.file).stem
         with program.compile(inputs.bind(program, inputs.assignments(words), bundles)) as run:
             show_results(program, [name], [measure(run, name)], json, quiet)
         return
