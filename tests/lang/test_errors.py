@@ -101,6 +101,8 @@ BEYOND_LIMITS = {
     "signs": "-" * 50_000 + "x",
     "attributes": "x" + ".T" * 50_000,
     "items": "[0] * 1_000_001",
+    "items written out": "[" + "0," * 1_000_001 + "]",
+    "large instructions": "for i in range(10 ** 9): x = layer_norm(x)",
     "items of a range": "list(range(10 ** 18))",
     "a wide field": "f'{1:{10 ** 12}}'",
     "many long lists": "[[0] * 10 ** 6 for _ in range(10 ** 6)]",

@@ -10,6 +10,7 @@ from tpx.lang.operands import RANGES
 
 Interval = tuple[int, int]
 
+STEPS_A_CHECK = 30
 _DEEPEST = 40
 _SELECTING = frozenset({"alias", "broadcast", "gather", "reshape", "slice", "transpose"})
 
@@ -92,6 +93,7 @@ def require_within(index: Node, low: int, high: int, message: str) -> None:
     least, most = interval(index)
     if index.size == 0 or (low <= least and most <= high):
         return
+    current().spend(STEPS_A_CHECK)
     faults = current().graph.faults
     faults.append(Fault(message, current_origin().span))
     code = where((index < low) | (index > high), constant(len(faults), I32), 0)

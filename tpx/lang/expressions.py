@@ -249,6 +249,7 @@ class Expressions(ABC):
                 admit_items(len(items))
             else:
                 items.append(self.evaluate(node, scope))
+        admit_items(len(items))
         return items
 
     def _dict(self, node: ast.Dict, scope: Scope) -> dict[Value, Value]:

@@ -16,7 +16,10 @@ from tpx.lang.trees import CONTAINERS, map_leaves
 from tpx.lang.values import Value
 
 F = TypeVar("F", bound=Callable[..., Value])
+# Steps are charged by the time that work takes, so that the limit on them also limits time and memory.
 STEPS_A_CALL = 6
+STEPS_A_NODE = 5
+FREE_NODES = 3  # as many as a plain operator makes
 
 
 class _Parameters(NamedTuple):
@@ -119,21 +122,33 @@ def emit(name: str, span: Span | None, build: Callable[[], Value], distinct: boo
             result = build()
             if not distinct:
                 return result
+            made: set[Node] = set()
             if isinstance(result, CONTAINERS):
-                return map_leaves(lambda leaf: _finished(leaf, origin), result)
-            return _finished(result, origin)
+                result = map_leaves(lambda leaf: _finished(leaf, origin, made), result)
+            else:
+                result = _finished(result, origin, made)
+            if len(made) > FREE_NODES:
+                current().spend(STEPS_A_NODE * (len(made) - FREE_NODES))
+            return result
     except Error as error:
         if error.span is None:
             error.message, error.span = f"{name}: {error.message}", span
         raise
 
 
-def _finished(x: Value, origin: Origin) -> Value:
+def _finished(x: Value, origin: Origin, made: set[Node]) -> Value:
+    """Check a result, and add the nodes that were made for it to `made`."""
     if not isinstance(x, Node):
         return x
     check_shape(x.shape, x.dtype)
     check_alive(x)
     current().count_instructions(1)
+    stack = [x]
+    while stack:
+        node = stack.pop()
+        if node.origin is origin and node not in made:
+            made.add(node)
+            stack += node.args
     return x if x.origin is origin else identity(x)  # `grad` tells tensors apart by their nodes
 
 

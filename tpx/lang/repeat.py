@@ -16,8 +16,11 @@ from tpx.lang.context import ITEMS_A_STEP, OpenLoop, admit_depth, current
 from tpx.lang.instructions.program import add_output
 from tpx.lang.names import Use, assigned_names, first_uses
 from tpx.lang.operands import as_tensor, check_shape, common_type, scalar
+from tpx.lang.registry import STEPS_A_NODE
 from tpx.lang.trees import CONTAINERS, map_leaves, map_named
 from tpx.lang.values import Function, Method, Scope, Value, is_number, shown
+
+STEPS_A_LOOP = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,6 +127,7 @@ def trace_repeat(node: ast.For, count: int, scope: Scope, body: Callable[[Node],
 
 class _Loop:
     def __init__(self, count: int, slots: list[Slot]) -> None:
+        current().spend(STEPS_A_LOOP)
         self._count = count
         self._builder = LoopBuilder(max(count, 1), len(current().loops))
         self._open = OpenLoop(self._builder)
@@ -132,6 +136,7 @@ class _Loop:
         current().bounds[self._builder.counter] = (0, max(count - 1, 0))
 
     def _carry(self, first: Node) -> Node:
+        current().spend(2 * STEPS_A_NODE)
         carry = self._builder.carry(first)
         self._open.firsts[carry] = first
         return carry

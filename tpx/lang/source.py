@@ -1,6 +1,7 @@
 """Program text, its syntax tree, and places in it."""
 
 import ast
+import re
 import warnings
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ from tpx.lang import limits
 _OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp)
 _TOO_MANY_OPERATORS = f"this expression passes the limit of {limits.OPERATORS:,} operators"
 _TOO_DEEP = f"this passes the limit of {limits.NESTING} nested calls or brackets"
+_STRING_OR_COMMENT = re.compile(r"""#.*|"[^"\n]*"|'[^'\n]*'""")
 _SPLIT = "split it over several assignments"
 
 
@@ -18,6 +20,7 @@ class Source:
     def __init__(self, text: str, file: str) -> None:
         self.text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         self.file = file
+        self._spans: dict[ast.AST, Span] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Source, (self.text, self.file)  # a tree can be too deep to pickle
@@ -31,6 +34,8 @@ class Source:
         if "\0" in self.text:
             line = self.text.count("\n", 0, self.text.index("\0")) + 1
             raise ProgramError("this is not text: it holds a zero byte", Span(self.file, line, 1, ""))
+        if self.text.count(",") >= limits.ITEMS:
+            self._check_lists()
         try:
             with warnings.catch_warnings(action="ignore"):
                 tree = ast.parse(self.text)
@@ -52,6 +57,11 @@ class Source:
         return Span(self.file, line, max(column, 1), self.lines[line - 1])
 
     def span(self, node: ast.AST) -> Span:
+        if node not in self._spans:
+            self._spans[node] = self._locate(node)
+        return self._spans[node]
+
+    def _locate(self, node: ast.AST) -> Span:
         line, offset = getattr(node, "lineno", 1), getattr(node, "col_offset", 0)
         text = self.at(line, 1).text
         column = offset if text.isascii() else len(text.encode()[:offset].decode(errors="ignore"))
@@ -77,6 +87,22 @@ class Source:
                 depth, start = 0, number + 1
         return max(counts, key=counts.__getitem__)
 
+    def _check_lists(self) -> None:
+        """Count items in the text, since parsing a million of them takes seconds and most of a gigabyte."""
+        code = _STRING_OR_COMMENT.sub("", self.text)
+        commas, openings, start = [0], [0], 0
+        for bracket in re.finditer(r"(,\s*)?[])}]|[([{]", code):
+            commas[-1] += code.count(",", start, bracket.start())
+            start = bracket.end()
+            if len(commas) > 1 and commas[-1] >= limits.ITEMS:
+                span = self.at(code.count("\n", 0, openings[-1]) + 1, 1)
+                raise ProgramError(f"this list passes the limit of {limits.ITEMS:,} items", span)
+            if bracket[0] in "([{":
+                commas.append(0)
+                openings.append(start)
+            elif len(commas) > 1:
+                del commas[-1], openings[-1]
+
     def _check_sizes(self, tree: ast.Module) -> None:
         # Each item of a list is an expression of its own, so a table of negative numbers passes.
         stack: list[tuple[ast.AST, list[int]]] = [(tree, [0])]
@@ -86,8 +112,6 @@ class Source:
                 operators[0] += len(node.values) - 1 if isinstance(node, ast.BoolOp) else 1
                 if operators[0] > limits.OPERATORS:
                     raise ProgramError(_TOO_MANY_OPERATORS, self.span(node), _SPLIT)
-            elif isinstance(node, ast.List | ast.Tuple) and len(node.elts) > limits.ITEMS:
-                raise ProgramError(f"this list passes the limit of {limits.ITEMS:,} items", self.span(node))
             shared = isinstance(node, _OPERATIONS)
             for child in ast.iter_child_nodes(node):
                 if not isinstance(child, ast.Constant | ast.Name):

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from tpx.dtypes import Shape
+from tpx.dtypes import F32, Shape
 from tpx.errors import ProgramError
 from tpx.ir.contraction import contract
 from tpx.ir.movement import reshape, slice_axis, transpose
 from tpx.ir.node import Node, broadcast_shapes, cast
 from tpx.lang.arguments import need_rank
+from tpx.lang.context import current
 from tpx.lang.instructions.reduction import total
 from tpx.lang.operands import accumulator, common_type, from_accumulator, promoted
 from tpx.lang.registry import instruction
@@ -67,6 +68,7 @@ def _multiplied(a: Factor, b: Factor, needed: str) -> Factor:
 
 def product(operands: Sequence[Node], labels: Sequence[str], result: str) -> Node:
     """An einsum in which axes of extent 1 broadcast."""
+    current().spend(4 * len(operands) ** 2)
     dtype = common_type(*operands)
     wide = [cast(x, accumulator(dtype)) for x in promoted(*operands)]
     factors = [_without_repeats(Factor(*pair)) for pair in zip(wide, labels, strict=True)]
@@ -114,6 +116,8 @@ def _matrix_product(a: Node, b: Node, b_matrix: str) -> Node:
             f"cannot multiply {shown(a)} by {shown(b)}: the inner extents {a.shape[-1]} and {inner} differ",
             hint=hint and hint + ("a @ b?" if b_matrix == "nk" else "a @ b.T, which is matmul_t(a, b)?"),
         )
+    if a.ndim == b.ndim == 2 and a.dtype == b.dtype == F32:  # by far the commonest, and quick to trace
+        return contract(a, b, ("mk", b_matrix, "mn"), (a.shape[0], b.shape[b_matrix.index("n")]))
     batch: Shape = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     labels = [_batch_labels(len(x.shape[:-2])) + own for x, own in ((a, a_labels), (b, b_labels))]
     return product([a, b], labels, _batch_labels(len(batch)) + (a_labels + b_labels).replace("k", ""))

@@ -12,7 +12,7 @@ from tpx.ir.sources import stop_gradient
 from tpx.lang import limits
 from tpx.lang.context import OpenLoop, Recording, current
 from tpx.lang.operands import as_tensor, truth
-from tpx.lang.registry import check_alive, instruction
+from tpx.lang.registry import STEPS_A_NODE, check_alive, instruction
 from tpx.lang.trees import leaves, map_leaves, named_leaves
 from tpx.lang.values import Value, expected, shown
 
@@ -121,8 +121,8 @@ def grad(y: Node, x: Value) -> Value:
     # What lies no higher than every x depends on none, so an unrolled loop does not search its whole past.
     reached = postorder([y], lambda node: node.args if heights[node] > lowest else ())
     _refuse_earlier_iterations(y, set(xs).difference(reached))
+    current().spend(3 * STEPS_A_NODE * len(reached))
     found = gradients(y, xs, lambda node: heights[node] > lowest)
-    current().spend(len(reached) // 2)
     current().count_instructions(len({node.origin for node in _measure(found)}))
     parts = iter(found)
     return map_leaves(lambda _: next(parts), x)
