@@ -52,7 +52,7 @@ FITS = (
     Fit("softplus", "log(1 + x) = x P(x)", 8, (0, 1), lambda x: np.log1p(x) / x, lambda x: x / np.log1p(x)),
     odd("atanh", np.arctanh, 4, 0.1716),
     # Aimed a little low, so that the rounded peak is exactly 1 and asin(sin(x)) is a number.
-    odd("sin", lambda x: np.sin(x) * (1 - 6.5e-09 * x**2), 4, 1.573),
+    odd("sin", lambda x: np.sin(x) * (1 - 4.5e-9 * x**2), 4, 1.573),
     Fit(
         "cos", "cos(x) = 1 + x^2 P(x^2)", 5, (0, 1.573),
         lambda x: (np.cos(x) - 1) / x**2, lambda x: x**2, squared=True,
@@ -61,8 +61,8 @@ FITS = (
     odd("asin", np.arcsin, 5, 0.5),
     odd("atan", np.arctan, 8, 1),
     Fit(
-        "erf", "erf(x) = x + x P(x^2)", 7, (0, 1),
-        lambda x: erf(x) / x - 1, lambda x: x / erf(x), squared=True,
+        "erf", "erf(x) = x P(x^2)", 7, (0, 1),
+        lambda x: erf(x) / x, lambda x: x / erf(x), squared=True,
     ),
     Fit("erfc", "erfc(1 + x) = 2^P(x)", 7, (0, 3), lambda x: np.log2(erfc(1 + x)), lambda x: erfc(1 + x)),
     Fit(

@@ -16,7 +16,7 @@ float tpx_softplus(float x) {
 
 // The driver's exp2 serves here and in gelu: its error grows only as its share of the result shrinks.
 float tpx_erf(float x) {
-    precise float near = fma(x, tpx_erf_polynomial(x * x), x);
+    precise float near = x * tpx_erf_polynomial(x * x);
     precise float far = 1.0 - exp2(tpx_erfc_polynomial(min(abs(x), 4.0) - 1.0));
     return abs(x) > 1.0 ? tpx_with_sign(far, x) : near;
 }

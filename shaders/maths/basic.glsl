@@ -21,6 +21,17 @@ float tpx_with_sign(float x, float other) {
     return uintBitsToFloat(floatBitsToUint(x) ^ floatBitsToUint(other) & 0x80000000u);
 }
 
+// x - count * (head + tail), for a head whose product is exact. `precise` does not reach into `fma`,
+// so a driver that splits it would be free to add the two parts first.
+float tpx_less_multiple(float x, float count, float head, float tail) {
+#if FUSES_FMA
+    return fma(count, -tail, fma(count, -head, x));
+#else
+    precise float rest = x - count * head - count * tail;
+    return rest;
+#endif
+}
+
 bool tpx_isfinite(float x) { return (floatBitsToUint(x) & 0x7fffffffu) < 0x7f800000u; }
 
 bool tpx_isnan(float x) { return (floatBitsToUint(x) & 0x7fffffffu) > 0x7f800000u; }

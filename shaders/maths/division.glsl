@@ -11,7 +11,7 @@ float tpx_residual(float c, float a, float b) {
 #else
     precise float a_head = tpx_head(a), a_tail = a - a_head, b_head = tpx_head(b), b_tail = b - b_head;
     precise float rest = c - a_head * b_head - a_head * b_tail - a_tail * b_head - a_tail * b_tail;
-    return abs(c) < 1e-28 ? 0.0 : rest;
+    return min(abs(c), abs(a)) < 1e-28 ? 0.0 : rest;
 #endif
 }
 
@@ -72,8 +72,8 @@ vec2 tpx_divmod(float a, float b) {
     // A rounded quotient may be one too large, which the second step takes back.
     precise vec2 split = tpx_take_multiples(tpx_take_multiples(vec2(0.0, dividend), divisor), divisor);
     if (!(split.y >= 0.0 && split.y < divisor)) split = vec2(floor(tpx_div(dividend, divisor)), 0.0);
+    if (a < 0.0 != b < 0.0) split = split.y == 0.0 ? -split : vec2(-1.0 - split.x, divisor - split.y);
     split.y *= scale == 1.0 ? 1.0 : scale == 0.25 ? 4.0 : 1.0 / TPX_TWO_64;
-    if (a < 0.0 != b < 0.0) split = split.y == 0.0 ? -split : vec2(-1.0 - split.x, abs(b) - split.y);
     bool undefined = !tpx_isfinite(a) || tpx_isnan(b);
     if (b == 0.0) return vec2(tpx_div(a, b), TPX_NAN);
     return undefined ? vec2(TPX_NAN) : vec2(split.x, tpx_with_sign(split.y, b));

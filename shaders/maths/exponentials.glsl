@@ -7,9 +7,8 @@ const float TPX_LN2_TAIL = 1.42860682e-6;
 // Writes x as k ln 2 + r, and gives r. `shift` is k in the place of a float's exponent.
 float tpx_exp_reduced(float x, out int shift) {
     precise float rounded = fma(x, TPX_LOG2_E, TPX_ROUNDER), k = rounded - TPX_ROUNDER;
-    precise float r = fma(k, -TPX_LN2_TAIL, fma(k, -TPX_LN2_HEAD, x));
     shift = floatBitsToInt(rounded) << 23;
-    return r;
+    return tpx_less_multiple(x, k, TPX_LN2_HEAD, TPX_LN2_TAIL);
 }
 
 // exp(x) from its significand and shift, or 0, infinity or NaN where no normal float holds it.

@@ -45,11 +45,11 @@ float tpx_atanh_polynomial(float x) {
     return p;
 }
 
-// sin(x) = x + x^3 P(x^2), on [0, 1.573]. Weighted error 6.7e-09.
+// sin(x) = x + x^3 P(x^2), on [0, 1.573]. Weighted error 6.4e-09.
 float tpx_sin_polynomial(float x) {
-    precise float p = 2.603215e-06;
-    p = fma(p, x, -0.00019808512);
-    p = fma(p, x, 0.008333053);
+    precise float p = 2.6043408e-06;
+    p = fma(p, x, -0.00019808987);
+    p = fma(p, x, 0.008333059);
     p = fma(p, x, -0.1666666);
     return p;
 }
@@ -98,15 +98,15 @@ float tpx_atan_polynomial(float x) {
     return p;
 }
 
-// erf(x) = x + x P(x^2), on [0, 1]. Weighted error 1.4e-09.
+// erf(x) = x P(x^2), on [0, 1]. Weighted error 5.4e-08.
 float tpx_erf_polynomial(float x) {
-    precise float p = 7.806903e-05;
-    p = fma(p, x, -0.0007997853);
-    p = fma(p, x, 0.005187162);
-    p = fma(p, x, -0.026853347);
-    p = fma(p, x, 0.11283579);
-    p = fma(p, x, -0.37612626);
-    p = fma(p, x, 0.12837917);
+    precise float p = -2.7984725e-05;
+    p = fma(p, x, -0.0004783028);
+    p = fma(p, x, 0.004820824);
+    p = fma(p, x, -0.026660277);
+    p = fma(p, x, 0.11278956);
+    p = fma(p, x, -0.37612218);
+    p = fma(p, x, 1.1283791);
     return p;
 }
 

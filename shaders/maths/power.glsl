@@ -25,9 +25,9 @@ float tpx_pair_exp(vec2 x) {
     precise float r_head = fma(k, -TPX_LN2_HEAD, x.x), r_tail = fma(k, -TPX_LN2_TAIL, x.y);
     vec2 r = tpx_pair_sum(r_head, r_tail), linear = tpx_pair_sum(1.0, r.x);
     precise float significand = linear.x + fma(tpx_exp_polynomial(r.x), r.x * r.x, fma(r.y, linear.x, linear.y));
-    // At the ends of the range, x.x alone cannot tell a normal result from an overflow.
-    precise float half_k = floor(0.5 * clamp(k, -200.0, 200.0)), other_half = clamp(k, -200.0, 200.0) - half_k;
-    precise float result = significand * intBitsToFloat(int(half_k) + 127 << 23) * intBitsToFloat(int(other_half) + 127 << 23);
+    // Two factors, so that the multiplication itself overflows or vanishes where it should.
+    int octaves = floatBitsToInt(rounded) - floatBitsToInt(TPX_ROUNDER), first = octaves >> 1;
+    precise float result = significand * intBitsToFloat(first + 127 << 23) * intBitsToFloat(octaves - first + 127 << 23);
     return x.x < -100.0 ? 0.0 : x.x > 100.0 ? TPX_INFINITY : result;
 }
 

@@ -31,8 +31,8 @@ float tpx_times_pi(int count) {
 
 // Writes x as k pi + r, and gives r. The sign bit of `parity` is set if k is odd.
 float tpx_half_turn_reduced(float x, out float parity) {
-    precise float rounded = fma(x, 0.318309886, TPX_ROUNDER), k = rounded - TPX_ROUNDER;
-    precise float r = fma(k, -TPX_PI_TAIL, fma(k, -TPX_PI_HEAD, x));
+    precise float rounded = fma(x, 0.3183099, TPX_ROUNDER), k = rounded - TPX_ROUNDER;
+    float r = tpx_less_multiple(x, k, TPX_PI_HEAD, TPX_PI_TAIL);
     uint odd = floatBitsToUint(rounded) << 31;
     [[dont_flatten]] if (abs(x) > 16000.0) {
         uint turns = tpx_turns(x).x;

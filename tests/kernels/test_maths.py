@@ -119,14 +119,15 @@ def assert_equal(actual, wanted, *inputs):
 FUSED_FMA = """
 float fused_fma(float a, float b, float c) {
     uint mask = 0xfffff000u;
-    float scale = abs(c) > 1e30 ? 0.25 : 1.0;
+    float scale = abs(c) > 1e30 ? 0.25 : abs(c) + abs(a * b) < 1e-20 && abs(a) < 1e18 ? 1073741824.0 : 1.0;
     a *= scale, c *= scale;
+    if (abs(a) < 1e-20) a *= 1073741824.0, b /= 1073741824.0;
     precise float a1 = uintBitsToFloat(floatBitsToUint(a) & mask), a2 = a - a1;
     precise float b1 = uintBitsToFloat(floatBitsToUint(b) & mask), b2 = b - b1;
     precise float product = a * b, product_lost = a1 * b1 - product + a1 * b2 + a2 * b1 + a2 * b2;
     precise float sum = product + c, added = sum - product;
     precise float result = sum + ((product - (sum - added)) + (c - added) + product_lost);
-    return (abs(result) < 3.4e38 && abs(product) > 1e-28 ? result : sum) / scale;
+    return (abs(result) < 3.4e38 && abs(product) > 1e-30 ? result : sum) / scale;
 }
 #define fma fused_fma
 """
@@ -138,10 +139,10 @@ def other_fma(vulkan):
 
 
 @pytest.fixture(params=["vulkan", "other_fma"])
-def device(request, monkeypatch):
+def device(request, monkeypatch, vulkan, other_fma):
     """Both variants of the library run everywhere: a fused multiply-add is emulated if there is none."""
-    device = request.getfixturevalue(request.param)
-    if request.param == "other_fma" and device.target.fuses_fma:
+    device = vulkan if request.param == "vulkan" else other_fma
+    if device is other_fma and device.target.fuses_fma:
         library = glsl._maths_for
         monkeypatch.setattr(glsl, "_maths_for", lambda code: FUSED_FMA + library(code))
     return device
