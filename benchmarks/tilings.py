@@ -32,7 +32,9 @@ def product(expression, a, b, dtype="f32", weights=False):
 
 def convolution(batch, channels, side, filters, size=3, stride=1, weights=True):
     expression = f"conv2d(a, b, stride={stride}, padding={size // 2})"
-    return product(expression, (batch, channels, side, side), (filters, channels, size, size), weights=weights)
+    return product(
+        expression, (batch, channels, side, side), (filters, channels, size, size), weights=weights
+    )
 
 
 PRODUCTS = {
@@ -104,7 +106,9 @@ def main():
         for name in sorted(expected, key=lambda name: trial_of(name, target).graph.inputs["a"].size):
             trial, (exact, allowed) = trial_of(name, target), expected[name].get()
             inputs, found = trial.random_inputs(), []
-            built = device.pipelines.build(list({k for plan in plans[name].get() for k in plan.kernels}), None)
+            built = device.pipelines.build(
+                list({k for plan in plans[name].get() for k in plan.kernels}), None
+            )
             for tiling, plan in zip(tilings[name], plans[name].get(), strict=True):
                 with contextlib.closing(start(device, plan, inputs)) as executor:
                     error = (abs(executor.read("y")[0].reshape(-1)[::CHECKED_EVERY] - exact) / allowed).max()
@@ -115,7 +119,9 @@ def main():
             arguments.output.write_text(json.dumps({"target": target, "rows": rows}))
             took, tiling, _, _ = min(found)
             wrong = sum(not row[2] <= 1 for row in found)
-            print(f"{time.perf_counter() - began:4.0f} s {name}: {took:.1f} µs {tuple(tiling)}, {wrong} wrong")
+            print(
+                f"{time.perf_counter() - began:4.0f} s {name}: {took:.1f} µs {tuple(tiling)}, {wrong} wrong"
+            )
 
 
 if __name__ == "__main__":

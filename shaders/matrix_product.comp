@@ -48,8 +48,34 @@ tile[slot_{{ side.name }}(stage, {{ loop.index0 }}, free, term)] = ahead_{{ side
 {% endfor %}
 }
 
+{% if flush == 1 %}
+{% set steps = tiling.depth // k %}
 void multiply(int stage) {
-    [[unroll]] for (int term = 0; term < {{ tiling.depth }}; term += {{ k }}) {
+    Right b[{{ steps }}][{{ b.fetches | length }}][{{ along }}];
+    [[unroll]] for (int step = 0; step < {{ steps }}; step++)
+        [[unroll]] for (int j = 0; j < {{ along }}; j++)
+            [[unroll]] for (int piece = 0; piece < {{ b.fetches | length }}; piece++) b[step][piece][j] = load_b(stage, piece, my_b + j * {{ n }}, step * {{ k }});
+    [[unroll]] for (int i = 0; i < {{ down }}; i++) {
+        Sum part[{{ along }}];
+        [[unroll]] for (int j = 0; j < {{ along }}; j++) part[j] = Sum(0.0);
+        [[unroll]] for (int step = 0; step < {{ steps }}; step++) {
+            Left high = load_a(stage, 0, my_a + i * {{ m }}, step * {{ k }});
+{% if a.fetches | length == 2 %}
+            Left low = load_a(stage, 1, my_a + i * {{ m }}, step * {{ k }});
+            [[unroll]] for (int j = 0; j < {{ along }}; j++) part[j] = coopMatMulAdd(low, b[step][0][j], part[j]);
+{% endif %}
+{% if b.fetches | length == 2 %}
+            [[unroll]] for (int j = 0; j < {{ along }}; j++) part[j] = coopMatMulAdd(high, b[step][1][j], part[j]);
+{% endif %}
+            [[unroll]] for (int j = 0; j < {{ along }}; j++) part[j] = coopMatMulAdd(high, b[step][0][j], part[j]);
+        }
+        [[unroll]] for (int j = 0; j < {{ along }}; j++) sums[i][j] += part[j];
+    }
+}
+{% set flush = 0 %}
+{% else %}
+void multiply(int stage) {
+    [[{{ "dont_unroll" if target.software else "unroll" }}]] for (int term = 0; term < {{ tiling.depth }}; term += {{ k }}) {
         Right b[{{ b.fetches | length }}][{{ along }}];
         [[unroll]] for (int j = 0; j < {{ along }}; j++)
             [[unroll]] for (int piece = 0; piece < {{ b.fetches | length }}; piece++) b[piece][j] = load_b(stage, piece, my_b + j * {{ n }}, term);
@@ -66,6 +92,7 @@ void multiply(int stage) {
         }
     }
 }
+{% endif %}
 {% if flush %}
 
 // A matrix unit truncates as it accumulates, so long sums are carried by ordinary additions.
@@ -107,7 +134,8 @@ float exact_sum(int row, int column, int start, int apart) {
 }
 
 // Where few lanes are in doubt the subgroup helps each in turn; where many are, each helps itself.
-float repair(float result, bool doubtful, int row, int column) {
+float repair(bool doubtful, int row, int column) {
+    float result = 0.0;
     uvec4 waiting = subgroupBallot(doubtful);
     uint count = subgroupBallotBitCount(waiting);
     if (count > {{ subgroup // 4 }}u) return doubtful ? exact_sum(row, column, 0, 1) : result;
@@ -125,64 +153,63 @@ float repair(float result, bool doubtful, int row, int column) {
 {% set pitch = tiling.unit_columns // 4 + 1 %}
 {% set strips = tiling.unit_columns // width %}
 {% set turns = m * strips // subgroup %}
-// A matrix's layout in registers is the driver's secret, so results pass through shared memory.
-void finish_rows(int block) {
-    int base = int(gl_SubgroupID) * {{ m * pitch }};
-    subgroupBarrier();
-    EACH_SUM if (i == block)
-        coopMatStore({{ "totals" if flush else "sums" }}[i][j], tile, base + j * {{ n // 4 }}, {{ pitch }}, gl_CooperativeMatrixLayoutRowMajor);
-    subgroupBarrier();
-#define PLACE(turn) \
-    uint at = gl_SubgroupInvocationID + uint(turn) * {{ subgroup }}u; \
-    int row = first_a + my_a + block * {{ m }} + int(at / {{ strips }}u), strip = (first_b + my_b) / {{ width }} + int(at % {{ strips }}u); \
-    int slot = base + int(at / {{ strips }}u * {{ pitch }}u + at % {{ strips }}u / {{ 4 // width }}u); \
-    bool live = row < {{ problem.rows }} && strip < {{ problem.columns // width }}; \
-    row = min(row, {{ problem.rows - 1 }}), strip = min(strip, {{ problem.columns // width - 1 }})
-#define STAGED(lane) tile[slot][{{ "lane" if width == 4 else "at % 4u" }}]
-{% set unrolling = "unroll" if turns <= 8 and not target.software else "dont_unroll" %}
+{% set together = 1 if target.software else [turns, 4 if width == 4 else 8] | min %}
+#define EACH_TURN [[unroll]] for (int turn = 0; turn < {{ together }}; turn++)
+#define EACH_LANE [[unroll]] for (int lane = 0; lane < {{ width }}; lane++)
+
+// Where a thread's strip of results is; false, and somewhere valid, if that is past the edge.
+bool locate_strip(int block, int turn, out int row, out int strip) {
+    uint at = gl_SubgroupInvocationID + uint(turn) * {{ subgroup }}u;
+    row = first_a + my_a + block * {{ m }} + int(at / {{ strips }}u);
+    strip = int(uint(first_b + my_b) / {{ width }}u + at % {{ strips }}u);
+    bool live = row < {{ problem.rows }} && strip < {{ problem.columns // width }};
+    row = min(row, {{ problem.rows - 1 }});
+    strip = min(strip, {{ problem.columns // width - 1 }});
+    return live;
+}
+
+// Several strips at once, so that their loads overlap.
+void finish_strips(int block, int first) {
+    float results[{{ together }}][{{ width }}];
+    int row, strip;
+    EACH_TURN {
+        uint at = gl_SubgroupInvocationID + uint(first + turn) * {{ subgroup }}u;
+        uvec4 staged = tile[(gl_SubgroupID * {{ m }}u + at / {{ strips }}u) * {{ pitch }}u + at % {{ strips }}u / {{ 4 // width }}u];
+        EACH_LANE results[turn][lane] = uintBitsToFloat(staged[{{ "lane" if width == 4 else "at % 4u" }}]);
+    }
 {% if guard %}
     // A result is trusted when it is finite and outweighs what its operands' tiniest elements may have lost.
-#define DOUBTFUL(lane) (live && (tpx_isinf(result[lane]) || tpx_isnan(result[lane]) || !(abs(result[lane]) >= slack + slacks[lane])))
-    float results[{{ turns }}][{{ width }}];
-    uint doubts[{{ (turns * width + 31) // 32 }}];
-    [[unroll]] for (int word = 0; word < doubts.length(); word++) doubts[word] = 0u;
-    bool any_doubt = false;
-    [[unroll]] for (int turn = 0; turn < {{ turns }}; turn++) {
-        PLACE(turn);
+    uint doubts = 0u;
+    EACH_TURN {
+        bool live = locate_strip(block, first + turn, row, strip);
         float scale = a_scale(row), slack = a_slack(row), scales[] = b_scale(strip), slacks[] = b_slack(strip);
-        float result[{{ width }}];
-        [[unroll]] for (int lane = 0; lane < {{ width }}; lane++) {
-            result[lane] = uintBitsToFloat(STAGED(lane));
-            bool doubtful = DOUBTFUL(lane);
-            doubts[(turn * {{ width }} + lane) / 32] |= uint(doubtful) << (turn * {{ width }} + lane) % 32;
-            any_doubt = any_doubt || doubtful;
-            precise float unscaled = result[lane] * scale * scales[lane];
+        EACH_LANE {
+            int magnitude = floatBitsToInt(results[turn][lane]) & 0x7fffffff;
+            if (live && (magnitude >= 0x7f800000 || !(intBitsToFloat(magnitude) >= slack + slacks[lane])))
+                doubts |= 1u << (turn * {{ width }} + lane);
+            precise float unscaled = results[turn][lane] * scale * scales[lane];
             results[turn][lane] = unscaled;
         }
     }
-    if (subgroupBallot(any_doubt) != uvec4(0u)) {
-        [[dont_unroll]] for (int item = 0; item < {{ turns * width }}; item++) {
-            PLACE(item / {{ width }});
-            bool doubtful = false;
-            [[unroll]] for (int word = 0; word < doubts.length(); word++)
-                if (word == item / 32) doubtful = (doubts[word] >> item % 32 & 1u) != 0u;
-            float exact = repair(0.0, doubtful, row, strip * {{ width }} + item % {{ width }});
-            [[unroll]] for (int other = 0; other < {{ turns * width }}; other++)
-                if (doubtful && other == item) results[other / {{ width }}][other % {{ width }}] = exact;
+    if (subgroupBallot(doubts != 0u) != uvec4(0u)) {
+        [[dont_unroll]] for (int item = 0; item < {{ together * width }}; item++) {
+            locate_strip(block, first + item / {{ width }}, row, strip);
+            bool doubtful = (doubts >> item & 1u) != 0u;
+            float exact = repair(doubtful, row, strip * {{ width }} + item % {{ width }});
+            EACH_TURN EACH_LANE if (doubtful && turn * {{ width }} + lane == item) results[turn][lane] = exact;
         }
     }
-    [[unroll]] for (int turn = 0; turn < {{ turns }}; turn++) {
-        PLACE(turn);
-        if (live) finish(row, strip, results[turn]);
-    }
-{% else %}
-    [[{{ unrolling }}]] for (int turn = 0; turn < {{ turns }}; turn++) {
-        PLACE(turn);
-        float result[{{ width }}];
-        [[unroll]] for (int lane = 0; lane < {{ width }}; lane++) result[lane] = uintBitsToFloat(STAGED(lane));
-        if (live) finish(row, strip, result);
-    }
 {% endif %}
+    EACH_TURN if (locate_strip(block, first + turn, row, strip)) finish(row, strip, results[turn]);
+}
+
+// A matrix's layout in registers is the driver's secret, so results pass through shared memory.
+void finish_rows(int block) {
+    subgroupBarrier();
+    EACH_SUM if (i == block)
+        coopMatStore({{ "totals" if flush else "sums" }}[i][j], tile, gl_SubgroupID * {{ m * pitch }} + j * {{ n // 4 }}, {{ pitch }}, gl_CooperativeMatrixLayoutRowMajor);
+    subgroupBarrier();
+    [[dont_unroll]] for (int first = 0; first < {{ turns }}; first += {{ together }}) finish_strips(block, first);
 }
 
 void main() {

@@ -82,6 +82,13 @@ def wide(vulkan):
     )
 
 
+@pytest.fixture(scope="session")
+def matrix_device(vulkan):
+    if not vulkan.target.matrix:
+        pytest.skip("the device has no matrix units")
+    return vulkan
+
+
 @pytest.fixture(params=["cpu", "fused", "unfused"])
 def run(request):
     """`run(text, **inputs)` gives a program's outputs, on each way of running it."""

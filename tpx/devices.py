@@ -32,23 +32,25 @@ class VulkanDevice:
         self.target = target or adapter.target
         self.identity = (adapter.identity, self.target)
         self._context = Context(adapter, **allowed)
-        self._pipelines = PipelineFactory(self._context)
+        self.pipelines = PipelineFactory(self._context)
 
     def build(self, job: Job) -> "VulkanExecutor":
-        tuning = cache.load("tuning", self.identity) or b"{}"
+        tuning = cache.load("tuning", self.identity)
         key = (cache.code_stamp(), self.identity, tuning, job.key, job.fuse, job.precision, job.carry)
         if saved := cache.load("plan", key):
             return self.load(plan.from_bytes(saved), key)
-        from tpx.tuning import compile_for
+        from tpx.compiler.compile import compile_graph
+        from tpx.tuning.choices import choices_for
 
-        made = compile_for(self, job, tuning)
+        graph = job.trace()
+        made = compile_graph(graph, choices_for(self, graph, job.precision), job.fuse, job.carry)
         cache.store("plan", key, plan.to_bytes(made))
         return self.load(made, key)
 
     def load(self, made: plan.Plan, cache_key: object = None) -> "VulkanExecutor":
         from tpx.vulkan.executor import VulkanExecutor
 
-        return VulkanExecutor(self._context, made, self._pipelines.build(made.kernels, cache_key))
+        return VulkanExecutor(self._context, made, self.pipelines.build(made.kernels, cache_key))
 
 
 def _adapters() -> list["Adapter"]:

@@ -41,7 +41,7 @@ CASES = {
     "depthwise": ("conv2d(a, b, padding=2, groups=6)", {"a": (2, 6, 15, 16), "b": (6, 1, 5, 5)}),
     "convolution's gradients": (
         "grad(sum(conv3d(a, b, stride=(1, 2, 1), padding=1) ** 2), [a, b])",
-        {"a": (2, 8, 5, 7, 6), "b": (16, 8, 3, 3, 2)},
+        {"a": (2, 8, 5, 7, 6), "b": (24, 8, 3, 3, 2)},
     ),
     "running sums": (
         "cumsum(a, axis=0), cumsum(a, axis=1) * 2, cumsum(reshape(a > 0, -1), axis=0)",

@@ -13,22 +13,15 @@ from tpx.executor import RUN
 from tpx.ir.graph import Graph, postorder
 from tpx.ir.node import Origin, originating
 from tpx.ir.sources import placeholder
-from tpx.kernels.tiling import Problem, Tiling
 from tpx.plan import Block, Plan
-from tpx.target import Target
 
 CACHE_LINE = 128  # a tensor that starts inside one costs every wide access a second line
 
 
 def compile_graph(
-    graph: Graph,
-    target: Target,
-    fuse: bool = True,
-    precision: str = "f32",
-    carry: Mapping[str, str] | None = None,
-    tuned: Mapping[Problem, Tiling] | None = None,
+    graph: Graph, choices: Choices, fuse: bool = True, carry: Mapping[str, str] | None = None
 ) -> Plan:
-    choices = Choices(target, precision, tuned or {}, frozenset())
+    target = choices.target
     carry = carry or {}
     memory = Memory()
     inputs = {name: memory.new(node, name).keep() for name, node in graph.inputs.items()}

@@ -1,5 +1,6 @@
 """Decides which nodes are kept in memory. The rest are recomputed inside each kernel that reads them."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -27,29 +28,46 @@ class _Cost(NamedTuple):
 
     work: int  # for each element
     traffic: int  # bytes, for all of it
-    moves_only: bool
     rides: bool  # it can be the epilogue of an anchor, so storing it needs no level
 
 
-def _costs(order: list[Node], kept: set[Node], scopes: dict[Node, Region]) -> dict[Node, _Cost]:
+def _cost(node: Node, costs: dict[Node, _Cost], scopes: dict[Node, Region]) -> _Cost:
+    args = list(dict.fromkeys(node.args))
+    work = sum(costs[arg].work for arg in args)
+    if node.op == "reduce":
+        work = (work + 1) * reduced_count(node)
+    elif node.op in ELEMENTWISE:
+        work += PRIMITIVES[node.op].cost
+    elif node.op == "broadcast" and node.size >= EXPANSION * args[0].size:
+        work = min(work, HOISTED_WORK)  # anything dearer will be stored
+    return _Cost(
+        min(work, MAX_WORK),
+        min(sum(costs[arg].traffic for arg in args), 8 * node.nbytes),
+        (node.op in ELEMENTWISE or node.op == "reshape")
+        and any(costs[arg].rides and scopes[arg] is scopes[node] for arg in args),
+    )
+
+
+def _cut_forwards(order: list[Node], kept: set[Node], scopes: dict[Node, Region]) -> dict[Node, _Cost]:
+    """Make the cuts that need no weighing, and find what each node costs given those."""
+    operands: set[Node] = set()  # that a product loads, through views
+    repeated: set[Node] = set()  # whose elements a broadcast asks for again and again
+    for node in reversed(order):
+        if node.op == "product" or (node in operands and node.op in VIEWS and node not in kept):
+            operands.update(node.args)
+        if node.op == "broadcast" or (node in repeated and node.op in (*ELEMENTWISE, "reshape")):
+            repeated.update(node.args)
+
     costs: dict[Node, _Cost] = {}
     for node in order:
+        if node not in kept:
+            cost = costs[node] = _cost(node, costs, scopes)
+            if node in operands and node.op not in VIEWS and (cost.rides or cost.work > OPERAND_WORK):
+                kept.add(node)
+            if node.op == "reduce" and node in repeated and node.nbytes < EXPANSION * cost.traffic:
+                kept.add(node)  # its row then fuses with what reads it
         if node in kept:
-            costs[node] = _Cost(LOAD_WORK, node.nbytes, True, node.op not in LEAVES)
-            continue
-        args = list(dict.fromkeys(node.args))
-        work = sum(costs[arg].work for arg in args)
-        if node.op == "reduce":
-            work = (work + 1) * reduced_count(node)
-        elif node.op in ELEMENTWISE:
-            work += PRIMITIVES[node.op].cost
-        costs[node] = _Cost(
-            min(work, MAX_WORK),
-            min(sum(costs[arg].traffic for arg in args), 8 * node.nbytes),
-            node.op in (*VIEWS, "constant", "iota") and all(costs[arg].moves_only for arg in args),
-            (node.op in ELEMENTWISE or node.op == "reshape")
-            and any(costs[arg].rides and scopes[arg] is scopes[node] for arg in args),
-        )
+            costs[node] = _Cost(LOAD_WORK, node.nbytes, node.op not in LEAVES)
     return costs
 
 
@@ -58,16 +76,10 @@ def _costs(order: list[Node], kept: set[Node], scopes: dict[Node, Region]) -> di
 Uses = dict[tuple[Node, object], int]
 
 
-def _is_operand(root: Node) -> bool:
-    return root.op in ("product", "merge", "range_sum")
-
-
 def _worth_storing(node: Node, cost: _Cost, uses: Uses, scopes: dict[Node, Region], target: Target) -> bool:
-    if len(uses) > MAX_COPIES and cost.work > LOAD_WORK:
+    if len(uses) > MAX_COPIES:
         return True
     roots = {root for root, _ in uses}
-    if any(map(_is_operand, roots)) and (cost.rides or cost.work > OPERAND_WORK):
-        return True
     asked = sum(uses.values())
     if node.nbytes > max(SMALL_BYTES, EXPANSION * cost.traffic) and asked <= EXPANSION * node.size:
         return False
@@ -86,9 +98,8 @@ def _uses_of_operands(node: Node, uses: Uses) -> Uses:
     if node.op in ELEMENTWISE or node.op in ("reshape", "store"):
         return uses
     copies = reduced_count(node) if node.op == "reduce" else 1
-    return {
-        (root, hash((path, node, i))): count for (root, path), count in uses.items() for i in range(copies)
-    }
+    ways = ((root, hash((path, node, i)), n) for (root, path), n in uses.items() for i in range(copies))
+    return {(root, path): n for root, path, n in itertools.islice(ways, MAX_COPIES + 1)}
 
 
 def choose_cuts(
@@ -96,16 +107,15 @@ def choose_cuts(
 ) -> set[Node]:
     kept = {node for node in order if node.op in (*LEAVES, "store", "loop") or is_anchor(node)} | set(outputs)
     kept |= {value for node in order if node.op == "loop" for value in node.args}
-    costs = _costs(order, kept, scopes)
+    costs = _cut_forwards(order, kept, scopes)
     all_uses: dict[Node, Uses] = defaultdict(dict)
     depths: dict[Node, int] = defaultdict(int)
     for node in reversed(order):
         uses = all_uses.pop(node, {})
         if node not in kept and node.args:
-            deep = depths[node] > MAX_DEPTH * (2 if costs[node].moves_only else 1)
-            if deep or (
-                not costs[node].moves_only and _worth_storing(node, costs[node], uses, scopes, target)
-            ):
+            # Storing a view would only spread out or copy what its operand can hold.
+            weighed = node.op not in VIEWS and _worth_storing(node, costs[node], uses, scopes, target)
+            if weighed or depths[node] > MAX_DEPTH * (2 if node.op in VIEWS else 1):
                 kept.add(node)
         for arg in node.args:
             if node not in kept:

@@ -16,6 +16,7 @@ from tpx.kernels.group import Group
 from tpx.kernels.index import flatten, unflatten, variable
 
 MAX_NODES = 256  # that one kernel computes, inlined ones included
+SMALL = 1 << 14  # elements of a kernel whose launch costs more than its work
 SIBLINGS = 8  # recent readers of an input that a node tries to join
 
 
@@ -75,6 +76,8 @@ class _Fuser:
             latest = [task for task in producers if task.level == level - 1]
             siblings = (other for source in sources for other in self.readers[source][-SIBLINGS:])
             options = [*reversed(latest), *(t for t in siblings if t.scope is scope and t.level == level)]
+            if node.op == "reduce":  # such as the second stages of sibling reductions
+                options += [t for t in self.tasks[-SIBLINGS:] if t.scope is scope and t.level == level]
             task = next((t for t in dict.fromkeys(options) if self._join(t, node, producers, outputs)), None)
         if task is None:
             task = Task(_own_group(node), scope, level)
@@ -97,14 +100,16 @@ class _Fuser:
         if not self.across_instructions and node.origin is not group.members[0].origin:
             return False
         level = max([task.level, *(other.level + 1 for other in producers if other is not task)])
-        if (level > task.level and task.awaited) or len(task.nodes.union(inlined)) > MAX_NODES:
-            return False
         members = {*group.members, node}
-        stores = sum(member in outputs or not self.users[member] <= members for member in members)
-        if len({*group.inputs, *sources} - members) + stores > self.max_buffers:
+        needed_outside = [member for member in members if not self.users[member] <= members]
+        if level > task.level and not set(needed_outside) <= {node}:
+            return False  # others would have to wait longer for it
+        buffers = len({*group.inputs, *sources} - members) + len((outputs & members).union(needed_outside))
+        if buffers > self.max_buffers or len(task.nodes.union(inlined)) > MAX_NODES:
             return False
-        if task not in producers and not any(x in group.inputs and 2 * x.size >= group.size for x in sources):
-            return False  # siblings gain only by sharing a large load
+        shared = (x for x in (*sources, *inlined) if x in group.inputs or x in task.nodes)
+        if task not in producers and group.size > SMALL and not any(2 * x.size >= group.size for x in shared):
+            return False  # large siblings gain only by sharing a load or some work
 
         if node.op == "reduce" and group.kind in ("map", "reduce"):
             operand, axes = node.args[0], node.attrs["axes"]

@@ -26,7 +26,14 @@ class Choices(NamedTuple):
     target: Target
     precision: str
     tuned: Mapping[Problem, Tiling]
-    prepared: frozenset[Node]  # what is computed when weights are set, and so costs nothing to pack
+    met: dict[Problem, "Case"]  # filled while compiling, for the tuner
+
+
+class Case(NamedTuple):
+    """An oriented contraction, and which of its operands are computed ahead, so that packing them is free."""
+
+    node: Node
+    prepared: tuple[bool, ...]
 
 
 @functools.lru_cache(maxsize=1024)
@@ -44,9 +51,8 @@ def oriented(node: Node) -> Node:
     return contract(node.args[1], node.args[0], (b, a, result), node.shape, node.attrs["links"])
 
 
-def problem_of(node: Node, choices: Choices) -> Problem:
-    """Of an oriented contraction."""
-    plain, target = unlinked(node), choices.target
+def problem_of(case: Case, choices: Choices) -> Problem:
+    node, plain, target = case.node, unlinked(case.node), choices.target
     sizes = extents(plain)
     batch, rows, columns, depth = (math.prod(sizes[x] for x in role) for role in roles(plain.attrs["labels"]))
     problem = Problem(batch, rows, columns, depth, linked=bool(node.attrs["links"]), pieces=(0, 0))
@@ -58,18 +64,17 @@ def problem_of(node: Node, choices: Choices) -> Problem:
     )
     if not exact_enough or packing.vector_labels(node) is None:
         return problem
-    packed = sum(x.size for x in node.args if x not in choices.prepared and packing.as_half(x) is None)
+    pending = (x for x, prepared in zip(node.args, case.prepared, strict=True) if not prepared)
+    packed = sum(x.size for x in pending if packing.as_half(x) is None)
     return problem._replace(pieces=(first, second), packed_elements=packed)
 
 
 def lower_contract(node: Node, prepared: tuple[bool, ...], choices: Choices) -> Node:
-    choices = choices._replace(
-        prepared=frozenset(x for x, free in zip(node.args, prepared, strict=True) if free)
-    )
     node = oriented(node)
-    problem = problem_of(node, choices)
+    problem = problem_of(case := Case(node, prepared), choices)
     if problem.depth <= SHORT_DEPTH or min(problem.rows, problem.columns) <= THIN:
         return _as_reduction(unlinked(node), choices.target)
+    choices.met[problem] = case
     tiling = choices.tuned.get(problem) or likely_best(problem, choices.target)
     if not tiling.matrix:
         plain = unlinked(node)

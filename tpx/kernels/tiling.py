@@ -99,16 +99,29 @@ def _thread_shapes(problem: Problem, target: Target) -> Iterator[Tiling]:
 
 def _matrix_shapes(problem: Problem, target: Target) -> Iterator[Tiling]:
     assert target.matrix
-    extents = (32, 64, 128, 256)
+    extents = (16, 32, 64, 128, 256)
+    # Accumulators in a lane. A software driver takes minutes to compile many.
+    most = 32 if target.software else 128 if problem.pieces == (1, 1) else 64
+    units = [
+        (rows, columns)
+        for rows, columns in itertools.product(extents[:3], repeat=2)
+        if 32 <= rows * columns // target.subgroup <= most
+        and max(rows, columns) <= 2 * min(rows, columns)
+        and rows >= target.matrix[0]
+        and columns >= target.matrix[1]
+    ]
+    least = min((min(unit) for unit in units), default=0)
+    extents = tuple(n for n in extents if n >= least)
     for rows, columns in itertools.product(
         _fitting(extents, problem.rows), _fitting(extents, problem.columns)
     ):
-        units = [(32, 32), (64, 32), (32, 64)] + [(64, 64)] * (problem.pieces == (1, 1))
         for (unit_rows, unit_columns), depth, stages in itertools.product(units, (16, 32, 64), (1, 2)):
             shape = Tiling(True, rows, columns, depth, unit_rows, unit_columns, 1, stages, 1)
             if unit_rows <= rows and unit_columns <= columns and depth >= target.matrix[2]:
                 vectors = (rows * problem.pieces[0] + columns * problem.pieces[1]) * depth // HALVES
-                if 2 <= shape.units() <= 16 and vectors <= 16 * shape.threads(target):
+                if 2 <= shape.units() <= 16 and vectors <= (8 if target.software else 16) * shape.threads(
+                    target
+                ):
                     yield shape
 
 

@@ -131,7 +131,7 @@ class Adapter:
         return Target(
             software=self.kind == "software",
             cores=self._cores(),
-            memory_bytes=min(largest_heap, self._query("Maintenance3Properties").maxMemoryAllocationSize),
+            memory_bytes=min(largest_heap, self._largest_buffer()),
             max_threads=min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0], 1024),
             shared_bytes=limits.maxComputeSharedMemorySize,
             # 32 is the least that push descriptors promise.
@@ -149,6 +149,12 @@ class Adapter:
             fuses_fma=self.properties.vendorID == NVIDIA,
             matrix=self._matrix() if subgroup else None,
         )
+
+    def _largest_buffer(self) -> int:
+        # Beyond maxMemoryAllocationSize an allocation only may fail; NVIDIA states 4 GiB and gives the heap.
+        if self.version >= VERSION_1_3 and self.kind == "discrete":
+            return int(self._query("Maintenance4Properties").maxBufferSize)
+        return int(self._query("Maintenance3Properties").maxMemoryAllocationSize)
 
     def _cores(self) -> int:
         if self.kind == "software":

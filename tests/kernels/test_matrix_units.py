@@ -1,0 +1,97 @@
+"""Cooperative-matrix kernels. Without a GPU, TPX_TEST_MATRIX_ICD names a software driver that has them."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import tpx
+from tests.kernels.test_shapes import CASES, program
+from tests.oracle import assert_matches_float64, random_inputs
+from tpx.compiler import lower_products
+from tpx.kernels.tiling import candidates
+from tpx.tuning.self_test import splits_exactly
+
+PRODUCTS = [name for name in CASES if "product" in name or "convolution" in name]
+
+
+@pytest.fixture
+def forced(matrix_device, monkeypatch, tmp_path):
+    """`forced(pick)` is the device, with every product that can on the matrix tiling `pick(tilings)`."""
+    usual, chosen = lower_products.likely_best, []
+
+    def force(pick):
+        def choose(problem, target):
+            tilings = [tiling for tiling in candidates(problem, target) if tiling.matrix]
+            chosen.extend(tilings)
+            return pick(tilings) if tilings else usual(problem, target)
+
+        monkeypatch.setattr(lower_products, "likely_best", choose)
+        monkeypatch.setattr("tpx.tuning.choices.likely_best", choose)
+        monkeypatch.setenv("TPX_CACHE_DIR", str(tmp_path))
+        return matrix_device
+
+    yield force
+    assert chosen, "no product could use the matrix units"
+
+
+def least_split(tilings):
+    return min(tilings, key=lambda tiling: (tiling.splits, tiling))
+
+
+def test_the_self_test_admits_the_device(matrix_device):
+    assert splits_exactly(matrix_device)
+
+
+@pytest.mark.parametrize(
+    "case",
+    sorted(set(PRODUCTS) - {"vector product", "integer product", "strided convolution", "long product"}),
+)
+def test_matches_float64(case, forced):
+    outputs, shapes = CASES[case]
+    # Each case takes a different tiling.
+    device = forced(lambda tilings: tilings[sum(case.encode()) % len(tilings)])
+    assert_matches_float64(program(outputs, shapes), device, random_inputs(**shapes))
+
+
+def spread(generator, shape, decades):
+    return generator.standard_normal(shape) * 10 ** generator.uniform(-decades, decades, shape)
+
+
+@pytest.mark.parametrize("decades", [0, 3, 7, 18])
+def test_keeps_the_bound_whatever_the_magnitudes(decades, forced):
+    generator = np.random.default_rng(decades)
+    a, b = (spread(generator, shape, decades).astype(np.float32) for shape in [(40, 256), (256, 48)])
+    a[0], a[1], a[2], a[3] = 0, 1e20, 1e-20, 70000
+    a[4, 0], b[0], b[1:, 5] = 1e19, 0, 0  # the largest element of a row meets only zeros
+    result = tpx.loads("a: f32[...]\nb: f32[...]\noutput(y=a @ b)", device=forced(least_split))(a=a, b=b)["y"]
+    exact, terms = a.astype(float) @ b, np.abs(a).astype(float) @ np.abs(b)
+    representable = terms < 3e38
+    assert (np.abs(result - exact) <= (8 + 4 * 16) * 2.0**-24 * terms + 1e-36)[representable].all()
+
+
+def test_infinities_and_nan_come_out_as_in_numpy(forced):
+    inputs = random_inputs(a=(40, 128), b=(128, 48))
+    inputs["a"][[1, 2, 3, 3], [5, 6, 7, 8]] = np.inf, np.nan, np.inf, -np.inf
+    inputs["b"][[9, 5], [4, 6]] = -np.inf, 0
+    assert_matches_float64("a: f32[...]\nb: f32[...]\noutput(a @ b)", forced(least_split), inputs)
+
+
+@pytest.mark.parametrize(("precision", "scale"), [("f16", 1), ("bf16", 1e15)])
+def test_sixteen_bit_operands(precision, scale, forced):
+    inputs = {name: x * scale for name, x in random_inputs(a=(40, 72), b=(72, 48)).items()}
+    text = "a: f32[...]\nb: f32[...]\noutput(a @ b)"
+    assert_matches_float64(text, forced(least_split), inputs, tolerance=2e-3, precision=precision)
+
+
+def test_all_of_these_on_the_named_driver(vulkan):
+    """In a process of its own, since it needs newer libraries, and without Debian's layers, which predate it."""
+    if vulkan.target.matrix or "TPX_TEST_MATRIX_ICD" not in os.environ:
+        pytest.skip("no second driver is named or needed")
+    environment = os.environ | {"TPX_TEST_NO_LAYERS": "1"}
+    environment["VK_DRIVER_FILES"] = environment.pop("TPX_TEST_MATRIX_ICD")
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
+    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0 and " passed" in result.stdout, result.stdout

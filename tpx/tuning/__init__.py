@@ -1,0 +1,1 @@
+"""What can only be learnt by running kernels on a device."""

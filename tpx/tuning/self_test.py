@@ -1,0 +1,54 @@
+"""Vulkan leaves a matrix unit's inner precision open, so each device must show that it can split products."""
+
+import contextlib
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tpx import cache
+from tpx.compiler.lower_products import Case, Choices
+from tpx.dtypes import F32, Array
+from tpx.errors import DeviceError
+from tpx.ir.contraction import contract
+from tpx.ir.sources import placeholder
+from tpx.kernels.tiling import candidates
+from tpx.tuning.trial import Trial, is_right, start
+
+if TYPE_CHECKING:
+    from tpx.devices import VulkanDevice
+
+SIDE = 64
+DEPTH = 128
+
+
+def _hard_operands() -> dict[str, Array]:
+    """Rows that each expose one way of cutting corners."""
+    generator = np.random.default_rng(0)
+    a, b = generator.uniform(1, 2, (2, SIDE, DEPTH))  # all positive, so that truncation adds up
+    a[16:32] *= generator.choice([-1, 1], (16, DEPTH))
+    a[32:48, 1:] *= 2.0**-13  # small terms after a large one
+    a[48:, 1:] *= 2.0**-18  # low pieces that are subnormal, and whose errors nothing hides
+    b[32:, 0] = 0
+    return {"a": a.astype(np.float32), "b": b.astype(np.float32)}
+
+
+def _passes(device: "VulkanDevice") -> bool:
+    target, operand = device.target._replace(splits_exactly=True), placeholder("x", (SIDE, DEPTH), F32)
+    node = contract(operand, operand, ("mk", "nk", "mn"), (SIDE, SIDE))
+    trial, inputs = Trial(Case(node, (False, False)), Choices(target, "f32", {}, {})), _hard_operands()
+    tilings = [tiling for tiling in candidates(trial.problem, target) if tiling.matrix and tiling.splits == 1]
+    if not tilings:
+        return False
+    with contextlib.closing(start(device, trial.plan(tilings[0]), inputs)) as executor:
+        return is_right(executor, trial.expected(inputs))
+
+
+def splits_exactly(device: "VulkanDevice") -> bool:
+    key = (cache.code_stamp(), device.identity)
+    if (verdict := cache.load("verdict", key)) is None:
+        try:
+            verdict = bytes([_passes(device)])
+        except DeviceError:
+            return False
+        cache.store("verdict", key, verdict)
+    return bool(verdict[0])

@@ -1,0 +1,67 @@
+"""Runs one contraction alone, with any tiling."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tpx.compiler.compile import compile_graph
+from tpx.compiler.lower_products import Case, Choices, problem_of
+from tpx.compiler.packing import as_half
+from tpx.dtypes import F32, Array
+from tpx.ir.graph import Graph
+from tpx.ir.node import cast
+from tpx.ir.sources import placeholder
+from tpx.kernels.tiling import Tiling
+from tpx.plan import Plan
+from tpx.reference.evaluator import Evaluator
+
+if TYPE_CHECKING:
+    from tpx.devices import VulkanDevice
+    from tpx.vulkan.executor import VulkanExecutor
+
+
+class Trial:
+    def __init__(self, case: Case, choices: Choices) -> None:
+        self.problem = problem_of(case, choices)
+        self._choices = choices
+        self.graph = Graph()
+        for name, operand, prepared in zip("ab", case.node.args, case.prepared, strict=True):
+            self.graph.inputs[name] = placeholder(
+                name, operand.shape, (as_half(operand) or operand).dtype, prepared
+            )
+        operands = tuple(cast(x, case.node.dtype) for x in self.graph.inputs.values())
+        self.graph.outputs["y"] = case.node.with_args(operands)
+
+    def plan(self, tiling: Tiling) -> Plan:
+        return compile_graph(self.graph, self._choices._replace(tuned={self.problem: tiling}, met={}))
+
+    def random_inputs(self) -> dict[str, Array]:
+        generator = np.random.default_rng(0)
+        return {
+            name: (generator.standard_normal(x.shape, np.float32) * 8).astype(x.dtype.numpy)
+            for name, x in self.graph.inputs.items()
+        }
+
+    def expected(self, inputs: Mapping[str, Array]) -> tuple[Array, Array]:
+        """The exact result, and how far each element may be from it."""
+        evaluate = Evaluator(self.graph.outputs, "float64")
+        exact = evaluate(inputs)["y"]
+        if self.graph.outputs["y"].dtype != F32:
+            return exact, np.zeros(())
+        unit = (8 + 4 * self.problem.depth**0.5) * 2.0**-24 + (self._choices.precision != "f32") * 2.0**-9
+        return exact, unit * evaluate({name: np.abs(x) for name, x in inputs.items()})["y"]
+
+
+def start(device: "VulkanDevice", plan: Plan, inputs: Mapping[str, Array]) -> "VulkanExecutor":
+    executor = device.load(plan)
+    for name, array in inputs.items():
+        executor.write(name, array)
+    executor.initialise()
+    executor.process()
+    return executor
+
+
+def is_right(executor: "VulkanExecutor", expected: tuple[Array, Array]) -> bool:
+    exact, allowed = expected
+    return bool((np.abs(executor.read("y")[0] - exact) <= allowed).all())
