@@ -66,8 +66,7 @@ class Evaluator:
             if node.op == "loop":
                 self._loop(node)
             else:
-                dtype = self._real if node.dtype == F32 else node.dtype.numpy
-                value = np.asarray(self._compute(node)).astype(dtype, copy=False)
+                value = self._compute(node)
                 self._values[node] = (
                     value if value.shape == node.shape else np.broadcast_to(value, node.shape)
                 )
@@ -76,17 +75,21 @@ class Evaluator:
 
     def _compute(self, node: Node) -> Array:
         if node.op == "input":
-            return self._inputs[node.attrs["name"]]
+            return self._held(node, self._inputs[node.attrs["name"]])
         if node.op == "carry":
             return self._carried[node.attrs["region"]][node.attrs["slot"]]
         if node.op == "result":
             return self._carried[node.args[0].attrs["region"]][node.attrs["slot"]]
-        operands = [self._values[arg] for arg in node.args]
+        return self._apply(node, [self._values[arg] for arg in node.args])
+
+    def _apply(self, node: Node, operands: list[Array]) -> Array:
         if node.op in ELEMENTWISE:
             # A broadcast operand is computed on once, and f16 is computed as f32 and then rounded.
             operands = [_compact(x.astype(self._real) if x.dtype == F16.numpy else x) for x in operands]
-        result: Array = PRIMITIVES[node.op].numpy(node, *operands)
-        return result
+        return self._held(node, PRIMITIVES[node.op].numpy(node, *operands))
+
+    def _held(self, node: Node, value: Array) -> Array:
+        return np.asarray(value).astype(self._real if node.dtype == F32 else node.dtype.numpy, copy=False)
 
     def _loop(self, loop: Node) -> None:
         region, slots = loop.attrs["region"], carries(loop)
