@@ -12,9 +12,12 @@ from tpx.ir.node import Node, broadcast, broadcast_shapes, constant, where
 from tpx.lang import limits
 from tpx.lang.arguments import as_int
 from tpx.lang.bounds import checked_index, interval, require_within
+from tpx.lang.context import current
 from tpx.lang.distances import distance
 from tpx.lang.operands import SEQUENCES, as_index, as_tensor, stored
 from tpx.lang.values import Value, expected, shown
+
+STEPS_AN_ASSIGNMENT = 25
 
 
 class Cut(NamedTuple):
@@ -181,6 +184,7 @@ def read(x: Node, key: Value) -> Node:
 
 def assign(x: Node, key: Value, value: Value) -> Node:
     """`x` with `value` at `key`."""
+    current().spend(STEPS_AN_ASSIGNMENT)
     entries, part = _entries(x, key), stored(value, x.dtype)
     if any(map(_is_mask, entries)):
         return _assign_masked(x, entries, part)
