@@ -26,7 +26,7 @@ PROMISES = {
     "kmeans": lambda out: has_three_centres(out["centres"]),
     # The set has an area of 1.51, of the 8.64 in view; 100 steps leave a little more.
     "mandelbrot": lambda out: 1.5 < np.mean(out["picture"].max(-1) == 0) * 8.64 < 1.6,
-    "photo_filter": lambda out: out["picture"][48, 48:64, 0].max() > 180 and out["picture"][0, 0, 0] == 48,
+    "photo_filter": lambda out: out["picture"][40, 48:64, 0].max() > 180 and out["picture"][0, 0, 0] == 48,
     "siren_distance": lambda out: out["error"] < 0.05,
     "siren_image": lambda out: out["psnr"] > 28,
     "toy_digits": lambda out: out["sheet"].shape == (28, 280),
@@ -34,8 +34,19 @@ PROMISES = {
 }
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in PROGRAMS.glob("*.tp")))
-def test_example(name, vulkan):
+NAMES = sorted(path.stem for path in PROGRAMS.glob("*.tp"))
+LONG = ("cnn3d", "digits", "siren")  # on a software driver
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_example_on_numpy(name):
+    assert PROMISES[name](tpx.load(PROGRAMS / f"{name}.tp", device="cpu")())
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * name.startswith(LONG)) for name in NAMES]
+)
+def test_example_on_vulkan(name, vulkan):
     assert PROMISES[name](tpx.load(PROGRAMS / f"{name}.tp", device=vulkan)())
 
 
