@@ -92,7 +92,7 @@ def weighed(value: Value) -> Value:
         below: list[Value] = []
         for item in level:
             if isinstance(item, list | tuple | dict):
-                current().spend(1 + len(item) // 2)
+                current().spend(4 + len(item) // 2)
                 below += (*item, *item.values()) if isinstance(item, dict) else item
             elif isinstance(item, str):
                 current().spend(len(item) // (4 * ITEMS_A_STEP))

@@ -121,7 +121,7 @@ def grad(y: Node, x: Value) -> Value:
     # What lies no higher than every x depends on none, so an unrolled loop does not search its whole past.
     reached = postorder([y], lambda node: node.args if heights[node] > lowest else ())
     _refuse_earlier_iterations(y, set(xs).difference(reached))
-    current().spend(3 * STEPS_A_NODE * len(reached))
+    current().spend(5 * STEPS_A_NODE * len(reached))
     found = gradients(y, xs, lambda node: heights[node] > lowest)
     current().count_instructions(len({node.origin for node in _measure(found)}))
     parts = iter(found)
