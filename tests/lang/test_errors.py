@@ -1,6 +1,7 @@
 """A fault in a program gives its place, its cause and, where there is one, the likely fix."""
 
 import contextlib
+import gc
 import random
 import time
 
@@ -117,6 +118,7 @@ BEYOND_LIMITS = {
 
 @pytest.mark.parametrize("name", BEYOND_LIMITS)
 def test_passing_a_limit_is_a_quick_error(name):
+    gc.collect()  # or the last test's graph would be freed on this one's time
     start = time.process_time()
     with pytest.raises(ProgramError, match="limit") as caught:
         traced(PRELUDE + BEYOND_LIMITS[name] + "\ny = 1")
