@@ -20,8 +20,8 @@
 #extension GL_KHR_shader_subgroup_ballot : require
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 {% endif %}
-{% if target.preserves_nan %}
 #extension GL_EXT_spirv_intrinsics : require
+{% if target.preserves_nan %}
 spirv_execution_mode(extensions = ["SPV_KHR_float_controls"], capabilities = [4466], 4461, 32); // SignedZeroInfNanPreserve
 {% endif %}
 
@@ -56,7 +56,9 @@ uvec2 locate(int tensor, uint position, uint bytes) {
 }
 {% else %}
 {% for slot, type in buffers.types | sort %}
-layout(binding = {{ slot }}) {{ "" if slot in buffers.written else "restrict readonly " }}buffer T{{ slot }}_{{ type }} { {{ type }} t{{ slot }}_{{ type }}[]; };
+{# Drivers may take two views of one binding for different memory, unless they are decorated as Aliased. #}
+{% set aliased = "spirv_decorate(20) " if buffers.types | selectattr(0, "eq", slot) | list | length > 1 else "" %}
+layout(binding = {{ slot }}) {{ aliased if slot in buffers.written else "restrict readonly " }}buffer T{{ slot }}_{{ type }} { {{ type }} t{{ slot }}_{{ type }}[]; };
 {% endfor %}
 {% endif %}
 

@@ -48,6 +48,9 @@ def compile_graph(
         if graph.inputs.get(RUN) in postorder(graph.outputs.values()):
             copies[RUN] = graph.inputs[RUN] + 1
     handover = stage_into_inputs(build_stage(copies, choices, True, False))
+    for task in handover.tasks.get(PROCESS, []):
+        if handover.outputs.get(RUN) in task.group.outputs:  # one range must not be bound twice
+            task.group.overwrites[handover.outputs[RUN]] = graph.inputs[RUN]
 
     parts = [(setup, PREPARE), (setup, PROCESS), (main, PREPARE), (main, PROCESS), (handover, PROCESS)]
     for stage, scope in parts:
