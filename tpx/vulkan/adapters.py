@@ -188,6 +188,8 @@ class Adapter:
             "cooperativeMatrix", "shaderFloat16", "vulkanMemoryModel", "vulkanMemoryModelDeviceScope"
         ):
             return None
+        if not self._query("SubgroupProperties").supportedOperations & vk.VK_SUBGROUP_FEATURE_BALLOT_BIT:
+            return None
         name = "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"
         function = ffi.cast(f"PFN_{name}", vk.vkGetInstanceProcAddr(_instance(), name.encode()))
         half, single = vk.VK_COMPONENT_TYPE_FLOAT16_KHR, vk.VK_COMPONENT_TYPE_FLOAT32_KHR

@@ -1,5 +1,6 @@
 """A logical device: its queue and its memory."""
 
+import os
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -18,6 +19,7 @@ class Context:
     def __init__(self, adapter: Adapter, push_descriptors: bool = True, shared_memory: bool = True) -> None:
         """The flags allow the faster ways, where the device offers them."""
         self.adapter = adapter
+        self._process = os.getpid()
         self.shares_memory = shared_memory and adapter.kind in ("integrated", "software")
         wanted = {PORTABILITY_SUBSET}
         wanted |= {PUSH_DESCRIPTOR} if push_descriptors else set()
@@ -55,6 +57,12 @@ class Context:
         """A command that an older loader may not export."""
         return ffi.cast(f"PFN_{name}", vk.vkGetDeviceProcAddr(self.device, name.encode()))
 
+    def require_own_process(self) -> None:
+        """A driver's threads do not survive `fork`, so a child would wait for them for ever."""
+        if os.getpid() != self._process:
+            hint = "start workers with multiprocessing.get_context('spawn')"
+            raise DeviceError("the device was opened before this process forked", hint=hint)
+
     def submit(self, commands: Sequence[Any], fence: Any) -> None:
         array = ffi.new("VkCommandBuffer[]", commands)
         info = ffi.new("VkSubmitInfo*", {"sType": vk.VK_STRUCTURE_TYPE_SUBMIT_INFO})
@@ -67,6 +75,20 @@ class Context:
         while (result := vk.vkWaitForFences(self.device, 1, [fence], True, _WAIT_SLICE_NS)) == vk.VK_TIMEOUT:
             pass
         check(result, "finish the program")
+
+    def wait_for_all(self) -> None:
+        with self._queue_lock:
+            check(vk.vkQueueWaitIdle(self._queue), "finish the program")
+
+
+def memory_type(memory: Any, needs: Any, preferences: Sequence[int]) -> tuple[int, int]:
+    """The first type that has the most preferred flags, in a heap that is large enough; and those flags."""
+    for flags in preferences:
+        for i, kind in enumerate(memory.memoryTypes[0 : memory.memoryTypeCount]):
+            suits = needs.memoryTypeBits >> i & 1 and kind.propertyFlags & flags == flags
+            if suits and memory.memoryHeaps[kind.heapIndex].size >= needs.size:
+                return i, flags
+    raise DeviceError(f"cannot allocate {needs.size:,} bytes: the device has no memory that large")
 
 
 class Buffer:
@@ -100,12 +122,7 @@ class Buffer:
     def _allocate(self, adapter: Adapter, preferences: list[int], addressed: bool) -> None:
         needs = struct("VkMemoryRequirements")
         vk.vkGetBufferMemoryRequirements(self._device, self.handle, needs)
-        kind, flags = next(
-            (i, flags)
-            for flags in preferences
-            for i in range(adapter.memory.memoryTypeCount)
-            if needs.memoryTypeBits >> i & 1 and adapter.memory.memoryTypes[i].propertyFlags & flags == flags
-        )
+        kind, flags = memory_type(adapter.memory, needs, preferences)
         extra = struct(
             "VkMemoryAllocateFlagsInfo", flags=vk.VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT * addressed
         )

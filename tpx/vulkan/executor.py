@@ -28,7 +28,7 @@ PROFILE_SECONDS = 0.002  # of repetitions, for each dispatch
 
 class VulkanExecutor:
     def __init__(self, context: Context, plan: Plan, pipelines: Sequence[Pipeline]) -> None:
-        self.plan = plan
+        self.plan, self._context = plan, context
         self.signature = plan.signature
         self.arena_bytes = plan.arena_bytes
         self.dispatches = count_dispatches(plan.process)
@@ -76,8 +76,9 @@ class VulkanExecutor:
         start = self._begin()
         if not self.plan.setup and not self._prepare:
             return _timing(start)
+        timing = self._run_once(start, (*self.plan.setup, *self.plan.prepare))
         self._weights_changed = False
-        return self._run_once(start, (*self.plan.setup, *self.plan.prepare))
+        return timing
 
     def process(self, times: int = 1, progress: Callable[[Progress], None] | None = None) -> Timing:
         start = self._begin()
@@ -104,6 +105,7 @@ class VulkanExecutor:
     def _begin(self) -> float:
         if not self._release.alive:
             raise UsageError("this run is closed")
+        self._context.require_own_process()
         return time.perf_counter()
 
     def _run_once(self, start: float, steps: Sequence[Step]) -> Timing:
@@ -115,10 +117,11 @@ class VulkanExecutor:
     def _run(self, start: float, tape: tapes.Tape, watcher: Watcher | None) -> Timing:
         player, waited = self._player, self._player.waited
         try:
-            player.add(self._opening(self._transfers.take_waiting()))
+            player.add(self._opening(frozenset(self._transfers.waiting)))
             player.play(tape, watcher)
             player.add(self._closing)
             player.finish()
+            self._transfers.waiting.clear()
         finally:
             player.abandon()
         if not self._clock.works:

@@ -40,6 +40,7 @@ class PipelineFactory:
 
     def build(self, kernels: Sequence[Kernel], cache_key: object) -> list[Pipeline]:
         """The driver's compiled code for these kernels is kept on disk under `cache_key`, if there is one."""
+        self._context.require_own_process()
         with self._lock:
             ready = [self._built.get((kernel.spirv, kernel.threads)) for kernel in kernels]
             if all(ready):

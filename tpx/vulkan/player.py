@@ -92,8 +92,12 @@ class Player:
         slot = (self._flying[-1].slot + 1) % IN_FLIGHT if self._flying else 0
         peek = self._record_peek(slot, peek_at) if peek_at else None
         queued, estimate, self._queued, self._estimate = self._queued, self._estimate, [], 0.0
-        self._context.submit(queued + ([peek] if peek else []), self._fences[slot])
-        self._flying.append(_Batch(slot, estimate, time.perf_counter(), peek, on_peek))
+        try:
+            self._context.submit(queued + ([peek] if peek else []), self._fences[slot])
+            self._flying.append(_Batch(slot, estimate, time.perf_counter(), peek, on_peek))
+        except KeyboardInterrupt:
+            self._context.wait_for_all()  # the batch may have left, and its memory may be freed next
+            raise
 
     def _record_peek(self, slot: int, places: Sequence[Range]) -> Any:
         self._peeked = self._peeked or Buffer(self._context, IN_FLIGHT * PEEK_BYTES, for_shaders=False)

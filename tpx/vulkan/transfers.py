@@ -34,7 +34,7 @@ class Transfers:
     ) -> None:
         self._context, self._arena, self._recorder, self._player = context, arena, recorder, player
         self._staging: Buffer | None = None
-        self._waiting: set[Range] = set()
+        self.waiting: set[Range] = set()  # in the mailbox, until a run that delivers them has ended
         self._inbound: dict[Range, int] = {}
         self._outbound: dict[Range, int] = {}
         size = 0
@@ -51,7 +51,7 @@ class Transfers:
             _fill(self._arena, place.offset, array)
         elif place in self._inbound:
             _fill(self._mailbox, self._inbound[place], array)
-            self._waiting.add(place)
+            self.waiting.add(place)
         else:
             self._stage(place, np.ascontiguousarray(array).reshape(-1).view(np.uint8), upload=True)
 
@@ -64,10 +64,6 @@ class Transfers:
             data[:] = _window(self._mailbox, self._outbound[place], data.size)
         else:
             self._stage(place, data, upload=False)
-
-    def take_waiting(self) -> frozenset[Range]:
-        waiting, self._waiting = frozenset(self._waiting), set()
-        return waiting
 
     def record_delivery(self, command: Any, waiting: frozenset[Range]) -> None:
         copy(command, self._mailbox, self._arena, [(self._inbound[p], p.offset, p.size) for p in waiting])
