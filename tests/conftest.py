@@ -66,20 +66,28 @@ def silent_layers():
     assert not validation_log.exists() or validation_log.read_bytes()[before:].decode() == ""
 
 
-@pytest.fixture(scope="session")
-def least(vulkan):
+def narrowed(vulkan):
     """The device narrowed to what Vulkan 1.1 promises, so that every plain path runs."""
     target = Target(software=vulkan.target.software, cores=2, preserves_nan=vulkan.target.preserves_nan)
     return VulkanDevice(vulkan.adapter, target, push_descriptors=False, shared_memory=False)
 
 
-@pytest.fixture(scope="session")
-def wide(vulkan):
+def widened(vulkan):
     """The device posing as a GPU with small bindings, for those kernel shapes and for device addresses."""
     target = vulkan.target._replace(software=False, cores=24)
     return VulkanDevice(
         vulkan.adapter, target._replace(max_binding_bytes=1 << 18) if target.device_address else target
     )
+
+
+@pytest.fixture(scope="session")
+def least(vulkan):
+    return narrowed(vulkan)
+
+
+@pytest.fixture(scope="session")
+def wide(vulkan):
+    return widened(vulkan)
 
 
 @pytest.fixture(scope="session")

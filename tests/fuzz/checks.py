@@ -1,0 +1,149 @@
+"""Runs one program in several ways, and cuts a failing one down."""
+
+import random
+import re
+import traceback
+from typing import NamedTuple
+
+import numpy as np
+
+import tpx
+from tests.fuzz.bounds import Bounds, Undecided, distance
+from tests.fuzz.programs import data_for, declaration
+from tests.guarded import Guarded
+from tpx.executor import FAULT, RUN, SEED
+
+
+class Way(NamedTuple):
+    device: str  # cpu, or the name of a fixture
+    fuse: bool = True
+    changes: tuple = ()  # to the device's target
+    carries: bool = False  # whether outputs feed inputs over three runs
+
+
+def ways_for(text, devices):
+    """With few cores or small bindings, small tensors take the paths of large ones."""
+    chooser, ways = random.Random(text), [Way("cpu")]
+    for name, fuse in zip(chooser.sample(list(devices), 3), (True, False, True), strict=True):
+        changes = {"cores": chooser.choice([1, 1, 3, 132])} if chooser.random() < 0.6 else {}
+        if devices[name].target.device_address and chooser.random() < 0.2:
+            changes["max_binding_bytes"] = 256
+        ways.append(Way(name, fuse, tuple(changes.items()), chooser.random() < 0.15))
+    return ways[: chooser.choice([3, 3, 4])]
+
+
+def carries_of(graph):
+    inputs = {(x.shape, x.dtype): name for name, x in graph.inputs.items() if name[0] != "#"}
+    outputs = {(x.shape, x.dtype): name for name, x in graph.outputs.items() if name[0] == "y"}
+    return {outputs[kind]: name for kind, name in inputs.items() if kind in outputs}
+
+
+def expected(graph, data, carry, times):
+    """The bounds on each output, or the message of the fault that ends the run."""
+    inputs = data | {SEED: np.int32(0), RUN: np.int32(0)}
+    inputs |= Bounds(graph.closed_defaults())(inputs)
+    evaluate, fault = Bounds(graph.outputs), 0
+    for run in range(times):
+        outputs = evaluate(inputs | {RUN: np.int32(run)})
+        inputs |= {target: outputs[source] for source, target in carry.items()}
+        fault = fault or outputs.get(FAULT, 0)
+    if np.imag(fault):
+        raise Undecided
+    if fault:
+        return graph.faults[int(fault.real) - 1].message
+    rows = {name: int(outputs[record.rows].real) for name, record in graph.records.items()}
+    return {name: x[: rows[name]] if name in rows else x for name, x in outputs.items() if name[0] != "#"}
+
+
+def outcome(run, times):
+    try:
+        run.process(times)
+    except tpx.ProgramError as error:
+        return error.message
+    return run.get_outputs()
+
+
+def compare(actual, wanted):
+    """Returns how many outputs were held to a narrow bound, in the main."""
+    if isinstance(actual, str) or isinstance(wanted, str):
+        assert isinstance(actual, str) and actual == wanted, f"{str(actual)[:200]} for {str(wanted)[:200]}"
+        return 1.0
+    shares = []
+    for name, bounds in wanted.items():
+        assert actual[name].shape == bounds.shape, name
+        with np.errstate(all="ignore"):
+            wrong = distance(actual[name].astype(np.float64), bounds.real) > bounds.imag
+            shares += [np.mean(~(bounds.imag > 0.01 * (1 + np.abs(bounds.real))))] if bounds.size else []
+        if wrong.any():
+            at = tuple(map(int, np.argwhere(wrong)[0]))
+            raise AssertionError(
+                f"{name}{list(at)} is {actual[name][at]!s}, not {bounds.real[at]} ± {bounds.imag[at]:.2g}; "
+                f"{wrong.sum()} of {wrong.size} are wrong"
+            )
+    return np.mean(shares or 1)
+
+
+def check(text, way, devices):
+    """The share of the outputs that could be judged, or None for a program that the front end refuses."""
+    data = data_for(text)
+    try:
+        graph = tpx.loads(text, device="cpu").graph(data)
+    except tpx.ProgramError:
+        return None
+    carry, times = (carries_of(graph), 3) if way.carries else ({}, 1)
+    try:
+        wanted = expected(graph, data, carry, times)
+    except Undecided:
+        return None
+    device = "cpu" if way.device == "cpu" else Guarded(devices[way.device], **dict(way.changes))
+    with tpx.loads(text, device=device, fuse=way.fuse).compile(data, carry=carry) as run:
+        actual = outcome(run, times)
+        judged = compare(actual, wanted)
+        if device != "cpu":
+            device.assert_untouched({name: x for name, x in data.items() if name not in carry.values()})
+        if not carry and RUN not in graph.inputs and not isinstance(actual, str):
+            again = outcome(run, 1)
+            assert all(again[name].tobytes() == x.tobytes() for name, x in actual.items()), (
+                "other bits next time"
+            )
+    return judged
+
+
+def failure(text, way, devices):
+    try:
+        check(text, way, devices)
+    except Exception:
+        return traceback.format_exc(-3, chain=False)
+    return None
+
+
+def finding(text, devices):
+    """None, or the program cut down, with the way of running it and what goes wrong."""
+    for way in ways_for(text, devices):
+        if report := failure(text, way, devices):
+            short, short_report = reduced(text, way, devices)
+            return f"{way}\n{short}\n{short_report or f'only sometimes: {report}'}"
+    return None
+
+
+def simpler(lines, at):
+    """Programs without that line, or with an input in place of what it computes."""
+    yield lines[:at] + lines[at + 1 :]
+    if found := re.fullmatch(r" *(v\d+) = .*  # (.*)", lines[at]):
+        yield [declaration(*found.groups()), *lines[:at], *lines[at + 1 :]]
+    if lines[at].startswith("for "):
+        end = next((i for i in range(at + 1, len(lines)) if lines[i][0] != " "), len(lines))
+        yield lines[:at] + lines[end:]
+
+
+def reduced(text, way, devices):
+    """A shorter program that still fails, and its failure."""
+    lines, at = text.splitlines(), len(text.splitlines())
+    report = failure(text, way, devices)
+    while at := min(at, len(lines)):
+        at -= 1
+        for candidate in simpler(lines, at):
+            if found := failure("\n".join(candidate), way, devices):
+                lines, report, at = candidate, found, at + (len(candidate) == len(lines))
+                break
+    return "\n".join(lines), report

@@ -1,0 +1,256 @@
+"""Random expressions, one function for each family of instructions.
+
+Each takes the program being written and a tensor of it. An expression need not be valid: the front end
+refuses those that are not, which tests it too.
+"""
+
+import math
+
+TYPES = ("f32", "f32", "f32", "f32", "i32", "i32", "f16", "u8", "bool")
+SMOOTH = "exp expm1 log log1p log2 sqrt rsqrt sin cos atan tanh erf sigmoid softplus gelu silu".split()  # noqa: SIM905
+PIECEWISE = "abs sign floor ceil round relu leaky_relu square negative copy stop_grad isnan".split()  # noqa: SIM905
+OPERATORS = "+ + + - - * * * / // % < <= == != > & | ^ << >>".split()  # noqa: SIM905
+REDUCTIONS = "sum sum sum sum max max min mean prod var argmax argmin any all norm logsumexp".split()  # noqa: SIM905
+
+
+def axis_of(p, x):
+    return p.randrange(max(len(x.shape), 1))
+
+
+def axes_of(p, x):
+    return tuple(p.sample(range(len(x.shape)), p.randint(min(len(x.shape), 1), len(x.shape))))
+
+
+def replaced(shape, axis, *extents):
+    return (*shape[:axis], *extents, *shape[axis + 1 :])
+
+
+def partner(p, x):
+    """An operand that broadcasts against `x`."""
+    if p.chance(0.2):
+        return p.choice(["0", "1", "2", "3", "-1", "5", "0.5", "0.25", "0.0", "1.5", "0.3"])
+    shape = tuple(1 if p.chance(0.2) else n for n in x.shape)[p.choice([0, 0, 0, 1]) :]
+    return p.operand(shape, x.dtype if p.chance(0.8) else p.choice(TYPES))
+
+
+def index_below(p, extent, shape):
+    """Mostly in range, now and then from the back, and rarely beyond it."""
+    index = p.operand(shape, "i32")
+    return (
+        index
+        if p.chance(0.03)
+        else f"(({index} * {p.choice([1, 7, 131])}) % {extent}{f' - {extent}' * p.chance(0.2)})"
+    )
+
+
+def function(p, x):
+    name = p.choice(p.choice([SMOOTH, PIECEWISE, PIECEWISE, TYPES]))
+    if name in ("log", "log1p", "log2", "sqrt", "rsqrt") and p.chance(0.9):
+        return f"{name}(abs({x}) + 1)"
+    return f"{name}({x})"
+
+
+def arithmetic(p, x):
+    a, b = p.sample([x, partner(p, x)], 2)
+    return p.choice(
+        [f"{a} {p.choice(OPERATORS)} ({b})"] * 6
+        + [f"{p.choice(['minimum', 'maximum', 'atan2'])}({a}, {b})", f"clip({x}, -2, 3)"]
+        + [f"{x} ** {p.choice([2, 2, 3, 0.5, -1, -1.5])}"]
+    )
+
+
+def selection(p, x):
+    return f"where({x} {p.choice(['>', '<=', '=='])} {partner(p, x)}, {partner(p, x)}, {p.choice([x, 0])})"
+
+
+def pairs(p, x):
+    return f"{x}[:, None] {p.choice('-*+')} {p.operand((p.extent(), *x.shape[1:]), x.dtype)}"
+
+
+def slicing(p, x):
+    def part(n):
+        start, stop = sorted(p.randint(0, n) for _ in range(2))
+        forms = [":", ":", ":", "1:", ":-1", "1:-1", "::2", "::-1", "1::3", "::-2", "4:", f"{start}:{stop}"]
+        return p.choice([*forms, str(p.randrange(-n, n) if n else ":")])
+
+    return f"{x}[{', '.join(map(part, x.shape)) or '...'}]"
+
+
+def reshaping(p, x):
+    shape, left = [], math.prod(x.shape)
+    for _ in range(p.randint(0, 3)):
+        shape.append(p.choice([n for n in range(1, 130) if left % n == 0]))
+        left //= shape[-1]
+    return f"reshape({x}, {p.sample([*shape, left], len(shape) + 1)})"
+
+
+def transposing(p, x):
+    return f"transpose({x}, axes={p.sample(range(len(x.shape)), len(x.shape))})"
+
+
+def padding(p, x):
+    widths = [(p.choice([0, 0, 1, 2, 4]), p.choice([0, 0, 1, 3])) for _ in x.shape]
+    mode = p.choice(["edge", "reflect", "wrap"])
+    return f"pad({x}, {widths}, {p.choice(['value=0', 'value=1', f'mode={mode!r}'])})"
+
+
+def moving(p, x):
+    axis = axis_of(p, x)
+    forms = [
+        f"flip({x}, axis={axis})",
+        f"roll({x}, {p.randint(-5, 5)}, axis={axis})",
+        f"tril({x}, {p.randint(-1, 1)})",
+    ]
+    forms += [f"dilate({x}, {p.randint(1, 2)})", f"tile({x}, {p.randint(2, 3)})", f"{x}[..., None]"]
+    return p.choice([*forms, f"broadcast_to({x}, {(p.extent(), *x.shape)})"])
+
+
+def joining(p, x):
+    axis, count = axis_of(p, x), p.choice([1, 1, 2, 3, 14])
+    if p.chance(0.3):
+        return (
+            f"stack([{x}, {', '.join(str(p.operand(x.shape, x.dtype)) for _ in range(count))}], axis={axis})"
+        )
+    parts = [p.operand(replaced(x.shape, axis, p.choice([0, 1, 2, 4, 5])), x.dtype) for _ in range(count)]
+    return f"concat([{', '.join(map(str, p.sample([x, *parts], count + 1)))}], axis={axis})"
+
+
+def reduction(p, x):
+    name = p.choice(REDUCTIONS)
+    axes = axis_of(p, x) if name.startswith("arg") or p.chance(0.5) else axes_of(p, x)
+    return f"{name}({x}, axis={axes}, keepdims={p.chance(0.4)})" if p.chance(0.8) else f"{name}({x})"
+
+
+def along_rows(p, x):
+    axis = axis_of(p, x)
+    forms = [f"{name}({x}, axis={axis})" for name in ("softmax", "log_softmax", "cumsum", "cumsum")]
+    forms += [
+        f"{x} {p.choice('-*+')} {name}({x}, axis={axes_of(p, x)}, keepdims=True)"
+        for name in ("sum", "max", "min")
+    ]
+    return p.choice([*forms, f"layer_norm({x})"])
+
+
+def sorting(p, x):
+    options = f"axis={axis_of(p, x)}, descending={p.chance(0.3)}"
+    return p.choice(
+        [
+            f"sort({x}, {options})",
+            f"argsort({x}, {options})",
+            f"topk({x}, {p.randint(1, 3)})[{p.randint(0, 1)}]",
+        ]
+    )
+
+
+def product(p, x):
+    if len(x.shape) < 2:
+        return p.choice(
+            [
+                f"outer({x}, {p.operand((p.extent(),), x.dtype)})",
+                f"{x} @ {p.operand((*x.shape, p.extent()), x.dtype)}",
+            ]
+        )
+    batch, n = x.shape[:-2] * p.chance(0.5), p.extent()
+    return p.choice(
+        [
+            lambda: f"{x} @ {p.operand((*batch, x.shape[-1], n), x.dtype)}",
+            lambda: f"{p.operand((*batch, n, x.shape[-2]), x.dtype)} @ {x}",
+            lambda: f"matmul_t({x}, {p.operand((*batch, n, x.shape[-1]), 'f32')})",
+            lambda: f"swapaxes({x}, -1, -2) @ {x}",
+        ]
+    )()
+
+
+def einsum(p, x):
+    sizes = dict(zip("abcdefgh", x.shape, strict=False))
+    own, sizes["z"] = "".join(sizes), p.extent()
+    other = "".join(p.sample(list(sizes), p.randint(1, min(len(sizes), 3))))
+    partner_shape = tuple(sizes[label] for label in other)
+    labels = sorted({*own, *other})
+    result = "".join(p.sample(labels, p.randint(0, min(len(labels), 3))))
+    return f"einsum('{own},{other}->{result}', {x}, {p.operand(partner_shape, x.dtype)})"
+
+
+def image(p, x, dimensions):
+    """`x`, if it can serve as a batch of images, or else another tensor that can; and its shape."""
+    if len(x.shape) == dimensions + 2:
+        return x, x.shape
+    sides = [p.choice([3, 4, 5, 8, 9, 16][: 9 - 2 * dimensions]) for _ in range(dimensions)]
+    shape = (p.choice([1, 2, 3]), p.choice([1, 2, 3, 4, 8, 16]), *sides)
+    return p.operand(shape, "f32"), shape
+
+
+def convolution(p, x):
+    dimensions = len(x.shape) - 2 if 3 <= len(x.shape) <= 5 else p.choice([1, 2, 2, 3])
+    x, shape = image(p, x, dimensions)
+
+    def each(*choices):
+        return tuple(p.choice(choices) for _ in range(dimensions))
+
+    groups = p.choice([n for n in (1, 1, 1, 2, shape[1]) if n and shape[1] % n == 0])
+    outputs, window = p.choice([1, 2, 3, 8, 17]), each(1, 2, 3, 3)
+    options = f"stride={each(1, 1, 2, 3)}, padding={each(0, 1, 2)}, dilation={each(1, 1, 2)}, groups={groups}"
+    if p.chance(0.25):
+        return (
+            f"conv_transpose{dimensions}d({x}, {p.operand((shape[1], outputs, *window), 'f32')}, {options})"
+        )
+    weights = p.operand((outputs * groups, shape[1] // groups, *window), "f32")
+    bias = p.operand((outputs * groups,), "f32") if p.chance(0.4) else None
+    return f"conv{dimensions}d({x}, {weights}, {bias}, {options})"
+
+
+def pooling(p, x):
+    x, window = image(p, x, 2)[0], (p.randint(1, 3), p.randint(2, 5))
+    forms = [
+        f"{kind}_pool2d({x}, {window}, stride={p.randint(1, 3)}, padding=(0, {p.randint(0, 1)}))"
+        for kind in ("max", "max", "avg")
+    ]
+    size = p.randint(1, 12), p.randint(1, 12)
+    return p.choice(
+        [
+            *forms,
+            f"resize({x}, {size}, mode={p.choice(['nearest', 'bilinear'])!r})",
+            f"to_layout({x}, 'nchw', 'nc4hw4')",
+        ]
+    )
+
+
+def gathering(p, x):
+    axis, shape = axis_of(p, x), x.shape or (1,)
+    before, extent = ":, " * axis, shape[axis]
+    width = p.randint(min(extent, 1), extent)
+    return p.choice(
+        [
+            lambda: f"{x}[{before}{index_below(p, extent, p.choice([(), (p.extent(),), (2, 3)]))}]",
+            lambda: f"take_along_axis({x}, {index_below(p, extent, replaced(shape, axis, 2))}, axis={axis})",
+            lambda: f"{x}[{index_below(p, shape[0], (5,))}, {index_below(p, shape[-1], (5,))}]",
+            lambda: (
+                f"(lambda at: {x}[{before}at : at + {width}])({p.operand((), 'i32')} % {extent - width + 1})"
+            ),
+            lambda: f"one_hot(i32({x}) % 3, 3)",
+        ]
+    )()
+
+
+def scattering(p, x):
+    count = p.extent()
+    index = index_below(p, (x.shape or (1,))[0], (count,))
+    return f"scatter_add({x}, {index}, {p.operand((count, *x.shape[1:]), x.dtype)})"
+
+
+def creation(p, x):
+    forms = [
+        f"randint(5, {x.shape})",
+        f"rand({x.shape})",
+        f"full({x.shape}, 2, dtype={x.dtype})",
+        f"zeros({x.shape})",
+    ]
+    forms += [f"reshape(arange({math.prod(x.shape)}), {x.shape}) % 5", "tensor([[1, 2, 3], [0, -1, 4]])"]
+    return p.choice([*forms, f"dropout({x}, 0.5)"])
+
+
+FAMILIES = {
+    function: 8, arithmetic: 14, selection: 3, pairs: 1, slicing: 6, reshaping: 4, transposing: 5, padding: 3,
+    moving: 4, joining: 3, reduction: 9, along_rows: 5, sorting: 2, product: 7, einsum: 2, convolution: 3,
+    pooling: 2, gathering: 4, scattering: 2, creation: 2,
+}  # fmt: skip

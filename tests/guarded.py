@@ -1,0 +1,72 @@
+"""Makes misuse of memory show: plans are verified, the arena is poisoned, and guard bytes follow tensors."""
+
+import dataclasses
+from unittest import mock
+
+import numpy as np
+
+from tpx.compiler import arena
+from tpx.compiler.compile import compile_graph
+from tpx.compiler.verify import problems
+from tpx.dtypes import U8
+from tpx.executor import TensorType
+from tpx.plan import Range
+from tpx.tuning.choices import choices_for
+from tpx.vulkan.transfers import SMALL_BYTES
+
+POISON = 0xFF  # NaN, -1 or true
+GUARD_BYTES = 64
+ARENA = "#arena"
+place_tightly = arena.place
+
+
+def place_apart(tensors, alignment):
+    spaced = [dataclasses.replace(x, size=x.size and x.size + GUARD_BYTES) for x in tensors]
+    size = place_tightly(spaced, alignment)
+    for tensor, twin in zip(tensors, spaced, strict=True):
+        tensor.offset = twin.offset
+    return size
+
+
+class Guarded:
+    """A device for one program. `changes` make it pose as another target."""
+
+    backend = "vulkan"
+
+    def __init__(self, device, **changes):
+        self.name, self._device, self._changes = device.name, device, changes
+
+    def plan(self, job):
+        graph = job.trace()
+        choices = choices_for(self._device, graph, job.precision)
+        choices = choices._replace(target=choices.target._replace(**self._changes))
+        with mock.patch.object(arena, "place", place_apart):
+            plan = compile_graph(graph, choices, job.fuse, job.carry)
+        found = problems(plan, choices.target)
+        assert not found, found
+        return plan
+
+    def build(self, job):
+        plan = self.plan(job)
+        # Too large for the mailbox, so that the poison arrives before everything else.
+        whole = Range(0, plan.arena_bytes + SMALL_BYTES + GUARD_BYTES)
+        outputs = plan.signature.outputs | {ARENA: TensorType(U8, (whole.size,))}
+        self._executor = self._device.load(
+            plan._replace(
+                signature=dataclasses.replace(plan.signature, outputs=outputs),
+                arena_bytes=whole.size,
+                outputs=plan.outputs | {ARENA: whole},
+                constants=((whole, bytes([POISON]) * whole.size), *plan.constants),
+            )
+        )
+        return self._executor
+
+    def assert_untouched(self, inputs):
+        """Neither the guard bytes nor these inputs were written."""
+        plan, (memory, _) = self._executor.plan, self._executor.read(ARENA)
+        for name, array in inputs.items():
+            if name in plan.inputs:
+                assert memory[plan.inputs[name].offset :][: array.nbytes].tobytes() == array.tobytes(), name
+        for block in plan.blocks:
+            memory[block.range.offset : block.range.end] = POISON
+        assert (memory == POISON).all(), f"written outside every tensor, at {np.argmax(memory != POISON)}"
