@@ -263,3 +263,8 @@ def _bound(function: Function, args: Sequence[Value], keywords: dict[str, Value]
     if missing := [name for name in every if name not in names]:
         raise ProgramError(f"{function.name} needs the argument {missing[0]}")
     return names
+
+
+# CPython keeps frames in blocks of 16 KiB, and maps a new block for every call that crosses the end of one. A
+# hot call at that depth triples the time to trace. One oversized frame gets a block with room for the rest.
+Interpreter.run_module.__code__ = Interpreter.run_module.__code__.replace(co_stacksize=2**16)
