@@ -1,37 +1,42 @@
 {# A product on the matrix units. An f32 operand arrives as two f16 pieces, high and low, and the
-   product is low·high + high·low + high·high. #}
+   product is high·high + (low·high + high·low)·2⁻¹¹. #}
 {% import "product_common.comp" as common %}
 {% macro fetched_type(side) %}uvec4{% endmacro %}
 {% set m, n, k = target.matrix %}
 {% set a, b = sides %}
 {% set down = tiling.unit_rows // m %}
 {% set along = tiling.unit_columns // n %}
-{# A line of a tile holds its pieces side by side and one vector of padding, which spreads lines over the banks. #}
-{% macro piece_length(side) %}{{ (tiling.depth if side.along_depth else side.extent) // 8 }}{% endmacro %}
-{% macro line(side) %}{{ piece_length(side) | int * side.fetches | length + 1 }}{% endmacro %}
+{# Shared memory is counted in runs of four halves. A line of a tile holds its pieces side by side, and
+   16 bytes of padding that spread the lines over the banks. #}
+{% macro piece_length(side) %}{{ (tiling.depth if side.along_depth else side.extent) // 4 }}{% endmacro %}
+{% macro line(side) %}{{ piece_length(side) | int * side.pieces + 2 }}{% endmacro %}
 {% macro size(side) %}{{ line(side) | int * (side.extent if side.along_depth else tiling.depth) }}{% endmacro %}
+{% set split = a.pieces + b.pieces > 2 %}
+{% set cell = "uvec2" if split else "uvec4" %}
+{% set per_cell = 1 if split else 2 %}
 #define Left coopmat<float16_t, gl_ScopeSubgroup, {{ m }}, {{ k }}, gl_MatrixUseA>
 #define Right coopmat<float16_t, gl_ScopeSubgroup, {{ k }}, {{ n }}, gl_MatrixUseB>
 #define Sum coopmat<float, gl_ScopeSubgroup, {{ m }}, {{ n }}, gl_MatrixUseAccumulator>
-#define EACH_SUM [[unroll]] for (int i = 0; i < {{ down }}; i++) [[unroll]] for (int j = 0; j < {{ along }}; j++)
+#define EACH_ROW [[unroll]] for (int i = 0; i < {{ down }}; i++)
+#define EACH_COLUMN [[unroll]] for (int j = 0; j < {{ along }}; j++)
 
-shared uvec4 tile[{{ vectors }}];
-Sum sums[{{ down }}][{{ along }}]{{ ", totals[%d][%d]" % (down, along) if flush }};
+shared {{ cell }} tile[{{ vectors * 2 // per_cell }}];
+Sum sums[{{ down }}][{{ along }}];
 int my_a, my_b; // the subgroup's first row and column in the tile
 
 {{ common.declarations(problem, tiling, sides, scalar, width, finish, fetched_type) }}
 {{ common.fetching(sides, tiling, threads, fetched_type) }}
 {% for side in sides %}
-// Along a line, `free` or `term` counts vectors.
+// Along a line, `free` or `term` counts cells.
 int slot_{{ side.name }}(int stage, int piece, int free, int term) {
-    return stage * {{ size(a) | int + size(b) | int }} + {{ size(a) if loop.last else 0 }} + piece * {{ piece_length(side) }} + {{ "free * %s + term" % line(side) if side.along_depth else "term * %s + free" % line(side) }};
+    return stage * {{ (size(a) | int + size(b) | int) // per_cell }} + {{ size(a) | int // per_cell if loop.last else 0 }} + piece * {{ piece_length(side) }} + {{ ("free * %d + term" if side.along_depth else "term * %d + free") % (line(side) | int // per_cell) }};
 }
 
 {% set type = "Left" if loop.first else "Right" %}
 {{ type }} load_{{ side.name }}(int stage, int piece, int free, int term) {
     {{ type }} result;
-    int slot = slot_{{ side.name }}(stage, piece, {{ "free, term >> 3" if side.along_depth else "free >> 3, term" }});
-    coopMatLoad(result, tile, slot, {{ line(side) }}, gl_CooperativeMatrixLayout{{ "Row" if side.along_depth == loop.first else "Column" }}Major);
+    int slot = slot_{{ side.name }}(stage, piece, {{ ("free, term >> %d" if side.along_depth else "free >> %d, term") % (per_cell + 1) }});
+    coopMatLoad(result, tile, slot, {{ line(side) | int // per_cell }}, gl_CooperativeMatrixLayout{{ "Row" if side.along_depth == loop.first else "Column" }}Major);
     return result;
 }
 
@@ -40,66 +45,59 @@ void stash(int stage) {
 {% for side in sides %}
 {% filter indent(first=true) %}
 {% call common.each_item(side, tiling, threads) %}
-{% for _ in side.fetches %}
-tile[slot_{{ side.name }}(stage, {{ loop.index0 }}, free, term)] = ahead_{{ side.name }}[{{ loop.index0 }}][item];
-{% endfor %}
+uvec4 words = ahead_{{ side.name }}[item];
+{% if side.pieces == 2 %}
+tile[slot_{{ side.name }}(stage, 0, free, term)] = words.xz & 0xffffu | words.yw << 16;
+tile[slot_{{ side.name }}(stage, 1, free, term)] = words.xz >> 16 | words.yw & 0xffff0000u;
+{% elif split %}
+int slot = slot_{{ side.name }}(stage, 0, {{ "free, term * 2" if side.along_depth else "free * 2, term" }});
+tile[slot] = words.xy;
+tile[slot + 1] = words.zw;
+{% else %}
+tile[slot_{{ side.name }}(stage, 0, free, term)] = words;
+{% endif %}
 {% endcall %}
 {% endfilter %}
 {% endfor %}
 }
 
-{% if flush == 1 %}
-{% set steps = tiling.depth // k %}
+{% if split %}
+{% set steps = [tiling.depth // k, 1 if target.software or down * along > 8 else 2] | min %}
+#define EACH_STEP [[unroll]] for (int step = 0; step < {{ steps }}; step++)
+
+// A matrix unit truncates as it accumulates, so it starts from zero and an ordinary addition carries the sum.
 void multiply(int stage) {
-    Right b[{{ steps }}][{{ b.fetches | length }}][{{ along }}];
-    [[unroll]] for (int step = 0; step < {{ steps }}; step++)
-        [[unroll]] for (int j = 0; j < {{ along }}; j++)
-            [[unroll]] for (int piece = 0; piece < {{ b.fetches | length }}; piece++) b[step][piece][j] = load_b(stage, piece, my_b + j * {{ n }}, step * {{ k }});
-    [[unroll]] for (int i = 0; i < {{ down }}; i++) {
-        Sum part[{{ along }}];
-        [[unroll]] for (int j = 0; j < {{ along }}; j++) part[j] = Sum(0.0);
-        [[unroll]] for (int step = 0; step < {{ steps }}; step++) {
-            Left high = load_a(stage, 0, my_a + i * {{ m }}, step * {{ k }});
-{% if a.fetches | length == 2 %}
-            Left low = load_a(stage, 1, my_a + i * {{ m }}, step * {{ k }});
-            [[unroll]] for (int j = 0; j < {{ along }}; j++) part[j] = coopMatMulAdd(low, b[step][0][j], part[j]);
+    [[{{ "dont_unroll" if target.software else "unroll" }}]] for (int term = 0; term < {{ tiling.depth }}; term += {{ steps * k }}) {
+        Right b[{{ b.pieces }}][{{ steps }}][{{ along }}];
+        [[unroll]] for (int piece = 0; piece < {{ b.pieces }}; piece++)
+            EACH_STEP EACH_COLUMN b[piece][step][j] = load_b(stage, piece, my_b + j * {{ n }}, term + step * {{ k }});
+        EACH_ROW {
+            Sum large[{{ along }}], small[{{ along }}];
+            EACH_COLUMN large[j] = small[j] = Sum(0.0);
+            EACH_STEP {
+                Left high = load_a(stage, 0, my_a + i * {{ m }}, term + step * {{ k }});
+{% if a.pieces == 2 %}
+                Left low = load_a(stage, 1, my_a + i * {{ m }}, term + step * {{ k }});
+                EACH_COLUMN small[j] = coopMatMulAdd(low, b[0][step][j], small[j]);
 {% endif %}
-{% if b.fetches | length == 2 %}
-            [[unroll]] for (int j = 0; j < {{ along }}; j++) part[j] = coopMatMulAdd(high, b[step][1][j], part[j]);
+                EACH_COLUMN large[j] = coopMatMulAdd(high, b[0][step][j], large[j]);
+{% if b.pieces == 2 %}
+                EACH_COLUMN small[j] = coopMatMulAdd(high, b[1][step][j], small[j]);
 {% endif %}
-            [[unroll]] for (int j = 0; j < {{ along }}; j++) part[j] = coopMatMulAdd(high, b[step][0][j], part[j]);
+            }
+            EACH_COLUMN sums[i][j] += large[j] + small[j] * (1.0 / 2048.0);
         }
-        [[unroll]] for (int j = 0; j < {{ along }}; j++) sums[i][j] += part[j];
     }
 }
-{% set flush = 0 %}
 {% else %}
 void multiply(int stage) {
     [[{{ "dont_unroll" if target.software else "unroll" }}]] for (int term = 0; term < {{ tiling.depth }}; term += {{ k }}) {
-        Right b[{{ b.fetches | length }}][{{ along }}];
-        [[unroll]] for (int j = 0; j < {{ along }}; j++)
-            [[unroll]] for (int piece = 0; piece < {{ b.fetches | length }}; piece++) b[piece][j] = load_b(stage, piece, my_b + j * {{ n }}, term);
-        [[unroll]] for (int i = 0; i < {{ down }}; i++) {
-            Left high = load_a(stage, 0, my_a + i * {{ m }}, term);
-{% if a.fetches | length == 2 %}
-            Left low = load_a(stage, 1, my_a + i * {{ m }}, term);
-            [[unroll]] for (int j = 0; j < {{ along }}; j++) sums[i][j] = coopMatMulAdd(low, b[0][j], sums[i][j]);
-{% endif %}
-{% if b.fetches | length == 2 %}
-            [[unroll]] for (int j = 0; j < {{ along }}; j++) sums[i][j] = coopMatMulAdd(high, b[1][j], sums[i][j]);
-{% endif %}
-            [[unroll]] for (int j = 0; j < {{ along }}; j++) sums[i][j] = coopMatMulAdd(high, b[0][j], sums[i][j]);
+        Right b[{{ along }}];
+        EACH_COLUMN b[j] = load_b(stage, 0, my_b + j * {{ n }}, term);
+        EACH_ROW {
+            Left a = load_a(stage, 0, my_a + i * {{ m }}, term);
+            EACH_COLUMN sums[i][j] = coopMatMulAdd(a, b[j], sums[i][j]);
         }
-    }
-}
-{% endif %}
-{% if flush %}
-
-// A matrix unit truncates as it accumulates, so long sums are carried by ordinary additions.
-void flush() {
-    EACH_SUM {
-        totals[i][j] += sums[i][j];
-        sums[i][j] = Sum(0.0);
     }
 }
 {% endif %}
@@ -117,6 +115,8 @@ float[{{ width }}] {{ name }}(int strip) {
 }
 
 {% endfor %}
+{% endif %}
+{% if guard and "term" in guard %}
 float exact_term(int row, int column, int term) {
     {{ guard.term | indent }}
 }
@@ -150,7 +150,8 @@ float repair(bool doubtful, int row, int column) {
 }
 {% endif %}
 
-{% set pitch = tiling.unit_columns // 4 + 1 %}
+{% set words = 2 * per_cell %}
+{% set pitch = tiling.unit_columns + 4 %}
 {% set strips = tiling.unit_columns // width %}
 {% set turns = m * strips // subgroup %}
 {% set together = 1 if target.software else [turns, 4 if width == 4 else 8] | min %}
@@ -174,8 +175,8 @@ void finish_strips(int block, int first) {
     int row, strip;
     EACH_TURN {
         uint at = gl_SubgroupInvocationID + uint(first + turn) * {{ subgroup }}u;
-        uvec4 staged = tile[(gl_SubgroupID * {{ m }}u + at / {{ strips }}u) * {{ pitch }}u + at % {{ strips }}u / {{ 4 // width }}u];
-        EACH_LANE results[turn][lane] = uintBitsToFloat(staged[{{ "lane" if width == 4 else "at % 4u" }}]);
+        uint word = (gl_SubgroupID * {{ m }}u + at / {{ strips }}u) * {{ pitch }}u + at % {{ strips }}u * {{ width }}u;
+        EACH_LANE results[turn][lane] = uintBitsToFloat(tile[(word + lane) / {{ words }}u][{{ "lane" if width == 4 else "word" }} % {{ words }}]);
     }
 {% if guard %}
     // A result is trusted when it is finite and outweighs what its operands' tiniest elements may have lost.
@@ -191,6 +192,8 @@ void finish_strips(int block, int first) {
             results[turn][lane] = unscaled;
         }
     }
+{% endif %}
+{% if guard and "term" in guard %}
     if (subgroupBallot(doubts != 0u) != uvec4(0u)) {
         [[dont_unroll]] for (int item = 0; item < {{ together * width }}; item++) {
             locate_strip(block, first + item / {{ width }}, row, strip);
@@ -206,8 +209,8 @@ void finish_strips(int block, int first) {
 // A matrix's layout in registers is the driver's secret, so results pass through shared memory.
 void finish_rows(int block) {
     subgroupBarrier();
-    EACH_SUM if (i == block)
-        coopMatStore({{ "totals" if flush else "sums" }}[i][j], tile, gl_SubgroupID * {{ m * pitch }} + j * {{ n // 4 }}, {{ pitch }}, gl_CooperativeMatrixLayoutRowMajor);
+    EACH_ROW EACH_COLUMN if (i == block)
+        coopMatStore(sums[i][j], tile, gl_SubgroupID * {{ m * pitch // words }} + j * {{ n // words }}, {{ pitch // words }}, gl_CooperativeMatrixLayoutRowMajor);
     subgroupBarrier();
     [[dont_unroll]] for (int first = 0; first < {{ turns }}; first += {{ together }}) finish_strips(block, first);
 }
@@ -216,7 +219,7 @@ void main() {
     place();
     my_a = int(gl_SubgroupID % {{ tiling.rows // tiling.unit_rows }}u) * {{ tiling.unit_rows }};
     my_b = int(gl_SubgroupID / {{ tiling.rows // tiling.unit_rows }}u) * {{ tiling.unit_columns }};
-    EACH_SUM {{ "totals[i][j] = " if flush }}sums[i][j] = Sum(0.0);
+    EACH_ROW EACH_COLUMN sums[i][j] = Sum(0.0);
 {{ common.main_loop(tiling, tiles, flush) }}
     barrier();
     [[dont_unroll]] for (int block = 0; block < {{ down }}; block++) finish_rows(block);

@@ -3,12 +3,10 @@
 int batch, split, first_a, first_b; // first_a is the tile's first row, first_b its first column
 
 {% for side in sides %}
-{% for fetch in side.fetches %}
-{{ fetched_type(side) }} fetch_{{ side.name }}{{ loop.index0 }}(int free, int tile, int term) {
-    {{ fetch | indent }}
+{{ fetched_type(side) }} fetch_{{ side.name }}(int free, int tile, int term) {
+    {{ side.fetch | indent }}
 }
 
-{% endfor %}
 {% endfor %}
 void finish(int row, int strip, {{ scalar }} result[{{ width }}]) {
     {{ finish | indent }}
@@ -38,6 +36,10 @@ void place() {
 {% if side.along_depth %}
 {% set run = [tiling.depth // side.width, 8] | min %}
     int free = int(at / {{ run }}u % {{ side.extent }}u), term = int(at % {{ run }}u + at / {{ run * side.extent }}u * {{ run }}u);
+{% if tiling.matrix and run * side.width < 64 %}
+{% set apart = 4 if run * side.width == 32 else 2 %}
+    free = free & ~7 | (free * {{ apart }} & 7) | (free & 7) / {{ 8 // apart }}; // rows that are stashed together take different banks
+{% endif %}
 {% else %}
     int free = int(at % {{ side.extent // side.width }}u), term = int(at / {{ side.extent // side.width }}u);
 {% endif %}
@@ -52,16 +54,14 @@ void place() {
 
 {% macro fetching(sides, tiling, threads, fetched_type) %}
 {% for side in sides %}
-{{ fetched_type(side) }} ahead_{{ side.name }}[{{ side.fetches | length }}][{{ items(side, tiling, threads) }}];
+{{ fetched_type(side) }} ahead_{{ side.name }}[{{ items(side, tiling, threads) }}];
 {% endfor %}
 
 void fetch(int tile) {
 {% for side in sides %}
 {% filter indent(first=true) %}
 {% call each_item(side, tiling, threads) %}
-{% for _ in side.fetches %}
-ahead_{{ side.name }}[{{ loop.index0 }}][item] = fetch_{{ side.name }}{{ loop.index0 }}(first_{{ side.name }}{{ "" if side.along_depth else " / %d" % side.width }} + free, tile, term);
-{% endfor %}
+ahead_{{ side.name }}[item] = fetch_{{ side.name }}(first_{{ side.name }}{{ "" if side.along_depth else " / %d" % side.width }} + free, tile, term);
 {% endcall %}
 {% endfilter %}
 {% endfor %}

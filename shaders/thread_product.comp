@@ -29,12 +29,12 @@ void stash(int stage) {
 {% filter indent(first=true) %}
 {% call common.each_item(side, tiling, threads) %}
 {% if side.width == 1 %}
-tile[slot_{{ side.name }}(stage, term, free >> 2)][free & 3] = ahead_{{ side.name }}[0][item];
+tile[slot_{{ side.name }}(stage, term, free >> 2)][free & 3] = ahead_{{ side.name }}[item];
 {% elif side.along_depth %}
 [[unroll]] for (int lane = 0; lane < 4; lane++)
-    tile[slot_{{ side.name }}(stage, term * 4 + lane, free >> 2)][free & 3] = ahead_{{ side.name }}[0][item][lane];
+    tile[slot_{{ side.name }}(stage, term * 4 + lane, free >> 2)][free & 3] = ahead_{{ side.name }}[item][lane];
 {% else %}
-tile[slot_{{ side.name }}(stage, term, free)] = ahead_{{ side.name }}[0][item];
+tile[slot_{{ side.name }}(stage, term, free)] = ahead_{{ side.name }}[item];
 {% endif %}
 {% endcall %}
 {% endfilter %}

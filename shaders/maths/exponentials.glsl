@@ -15,7 +15,7 @@ float tpx_exp_reduced(float x, out int shift) {
 float tpx_exp_assembled(float x, float significand, int shift) {
     float finite = x < -87.33654 ? 0.0 : intBitsToFloat(floatBitsToInt(significand) + shift);
     precise float beyond = x * TPX_LARGEST;
-    return x <= 88.72283 ? finite : beyond;
+    return x > 88.72283 || tpx_isnan(x) ? beyond : finite; // a driver folds -abs(x) <= 88 to true
 }
 
 float tpx_exp(float x) {

@@ -87,7 +87,7 @@ def test_sixteen_bit_operands(precision, scale, forced):
 
 
 def test_all_of_these_on_the_named_driver(vulkan):
-    """In a process of its own, since it needs newer libraries, and without Debian's layers, which predate it."""
+    """In a process of its own, as it needs newer libraries, and without Debian's layers, which are older."""
     if vulkan.target.matrix or "TPX_TEST_MATRIX_ICD" not in os.environ:
         pytest.skip("no second driver is named or needed")
     environment = os.environ | {"TPX_TEST_NO_LAYERS": "1"}

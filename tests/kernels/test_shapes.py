@@ -32,7 +32,7 @@ CASES = {
     "half product": ("f16(a) @ f16(b), a @ f16(b)", {"a": (70, 136), "b": (136, 50)}),
     "convolution": (
         "relu(conv2d(a, b, c, padding=1))",
-        {"a": (2, 16, 12, 14), "b": (24, 16, 3, 3), "c": (24,)},
+        {"a": (2, 64, 6, 10), "b": (24, 64, 3, 3), "c": (24,)},
     ),
     "strided convolution": (
         "conv2d(a, b, stride=(2, 3), padding=(2, 0), dilation=(1, 2), groups=2)",
@@ -42,6 +42,14 @@ CASES = {
     "convolution's gradients": (
         "grad(sum(conv3d(a, b, stride=(1, 2, 1), padding=1) ** 2), [a, b])",
         {"a": (2, 8, 5, 7, 6), "b": (24, 8, 3, 3, 2)},
+    ),
+    "narrow layers": (
+        "softmax(tanh(sin(a @ b + 1) @ c) @ c[:, :10])",
+        {"a": (203, 20), "b": (20, 36), "c": (36, 36)},
+    ),
+    "narrow layers and back": (
+        "grad(mse(tanh(tanh(a @ b / 4) @ c / 12) @ c.T[:, :1], a[:, :1]), [b, c])",
+        {"a": (64, 3), "b": (3, 150), "c": (150, 150)},
     ),
     "running sums": (
         "cumsum(a, axis=0), cumsum(a, axis=1) * 2, cumsum(reshape(a > 0, -1), axis=0)",

@@ -8,8 +8,8 @@ from tpx.compiler.memory import Memory, Parities, by_level
 from tpx.compiler.stage import Stage
 from tpx.errors import DeviceError
 from tpx.ir.node import Region
+from tpx.kernels import chain, ordered, product, reduce
 from tpx.kernels import map as map_kernel
-from tpx.kernels import ordered, product, reduce
 from tpx.kernels.group import Group, Shader
 from tpx.kernels.spirv import compile_glsl
 from tpx.plan import Dispatch, Kernel, Level, Loop, Range, Step
@@ -19,6 +19,7 @@ GENERATORS: dict[str, Callable[[Group, Target], Shader]] = {
     "map": map_kernel.generate,
     "reduce": reduce.generate,
     "product": product.generate,
+    "chain": chain.generate,
     "scan": ordered.scan,
     "sort_blocks": ordered.sort_blocks,
     "merge": ordered.merge,

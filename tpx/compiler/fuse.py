@@ -27,8 +27,10 @@ class Task:
     group: Group
     scope: Region
     level: int
+    number: int  # in program order
     nodes: set[Node] = field(default_factory=set)  # everything it computes
     awaited: bool = False  # another task of its scope reads it
+    seconds: float | None = None  # a chain's estimate
 
 
 class _Fuser:
@@ -80,7 +82,7 @@ class _Fuser:
                 options += [t for t in self.tasks[-SIBLINGS:] if t.scope is scope and t.level == level]
             task = next((t for t in dict.fromkeys(options) if self._join(t, node, producers, outputs)), None)
         if task is None:
-            task = Task(_own_group(node), scope, level)
+            task = Task(_own_group(node), scope, level, len(self.tasks))
             self.tasks.append(task)
         group = task.group
         group.members.append(node)

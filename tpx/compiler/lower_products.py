@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from tpx.compiler import packing
+from tpx.compiler.kinds import stored
 from tpx.compiler.lower_reductions import reduction
 from tpx.dtypes import F32
-from tpx.ir.contraction import Roles, contract, extents, roles, unlinked, unlinked_operand
-from tpx.ir.movement import reshape, transpose
+from tpx.ir.contraction import Roles, contract, extents, linked_labels, roles, unlinked, unlinked_operand
+from tpx.ir.movement import inverse_order, reshape, transpose
 from tpx.ir.node import Node
 from tpx.kernels import product_cost
 from tpx.kernels.tiling import Problem, Tiling, candidates
@@ -62,7 +63,7 @@ def problem_of(case: Case, choices: Choices) -> Problem:
     exact_enough = (first, second) == (1, 1) or (
         target.splits_exactly and problem.depth >= packing.LEAST_DEPTH
     )
-    if not exact_enough or packing.vector_labels(node) is None:
+    if not exact_enough or packing.vector_labels(node, choices.precision) is None:
         return problem
     pending = (x for x, prepared in zip(node.args, case.prepared, strict=True) if not prepared)
     packed = sum(x.size for x in pending if packing.as_half(x) is None)
@@ -70,21 +71,33 @@ def problem_of(case: Case, choices: Choices) -> Problem:
 
 
 def lower_contract(node: Node, prepared: tuple[bool, ...], choices: Choices) -> Node:
-    node = oriented(node)
-    problem = problem_of(case := Case(node, prepared), choices)
+    case = Case(node, prepared) if (turned := oriented(node)) is node else Case(turned, prepared[::-1])
+    node, problem = case.node, problem_of(case, choices)
     if problem.depth <= SHORT_DEPTH or min(problem.rows, problem.columns) <= THIN:
         return _as_reduction(unlinked(node), choices.target)
     choices.met[problem] = case
     tiling = choices.tuned.get(problem) or likely_best(problem, choices.target)
     if not tiling.matrix:
-        plain = unlinked(node)
-        operands = {name: unlinked_operand(plain, side, plain.args[side]) for side, name in enumerate("ab")}
-        return _product(plain, operands, roles(plain.attrs["labels"]), problem, tiling, choices.target)
+        return _on_threads(case, problem, tiling, choices.target)
     packed = packing.pack(node, choices.precision, choices.target)
     depth = math.prod(extents(packed.plain)[label] for label in packed.roles.summed)
     return _product(
         packed.plain, packed.operands, packed.roles, problem._replace(depth=depth), tiling, choices.target
     )
+
+
+def _on_threads(case: Case, problem: Problem, tiling: Tiling, target: Target) -> Node:
+    node, plain, linked = case.node, unlinked(case.node), linked_labels(case.node)
+    order, sizes, operands = roles(plain.attrs["labels"]), extents(plain), list(node.args)
+    for side, own in enumerate(node.attrs["labels"][:2]):
+        summed = "".join(sorted(order.summed, key=lambda label: label not in linked))
+        if linked and case.prepared[side] and set(summed) <= set(own) and sizes[summed[-1]] % 8 == 0:
+            # With channels innermost a tile lies in one tap, so its addresses and masks are found once.
+            order = order._replace(summed=summed)
+            layout = [own.index(x) for x in order.batch + summed + order.rows + order.columns if x in own]
+            operands[side] = transpose(stored(transpose(operands[side], layout)), inverse_order(layout))
+    named = {name: unlinked_operand(node, side, operands[side]) for side, name in enumerate("ab")}
+    return _product(plain, named, order, problem, tiling, target)
 
 
 def _product(

@@ -15,7 +15,7 @@ from tpx.target import Target
 HEAVY_LEVELS = 25  # a kernel that takes this long fills the device, and gains nothing from company
 
 
-def _dependencies(tasks: list[Task]) -> dict[Task, set[Task]]:
+def dependencies(tasks: list[Task]) -> dict[Task, set[Task]]:
     owner = {node: task for task in tasks for node in task.group.members}
     sources = {task: (x.args[0] if x.op == "result" else x for x in task.group.inputs) for task in tasks}
     return {task: {owner[x] for x in nodes if x in owner} for task, nodes in sources.items()}
@@ -23,13 +23,13 @@ def _dependencies(tasks: list[Task]) -> dict[Task, set[Task]]:
 
 def assign_levels(tasks: list[Task], target: Target) -> None:
     """As early as possible, except that heavy kernels queue in program order, which shortens lifetimes."""
-    needs, last_heavy = _dependencies(tasks), -1
+    needs, last_heavy = dependencies(tasks), -1
     placed: set[Task] = set()
     for root in tasks:
         stack = [root]
         while stack:
             task = stack[-1]
-            if waiting := sorted(needs[task] - placed, key=lambda other: other.level):
+            if waiting := sorted(needs[task] - placed, key=lambda other: -other.number):
                 stack += waiting
                 continue
             stack.pop()

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from tpx.compiler.chains import chain_rows
 from tpx.compiler.cuts import choose_cuts
 from tpx.compiler.fuse import Task, fuse
 from tpx.compiler.kinds import find_scopes
@@ -54,8 +55,14 @@ def build_stage(roots: Mapping[str, Node], choices: Choices, fused: bool, own_me
     tasks: dict[Region, list[Task]] = defaultdict(list)
     for task in fuse(order, kept, set(written), scopes, max_buffers, fused):
         tasks[task.scope].append(task)
-    for body in tasks.values():
-        assign_levels(body, target)
+    owners = {node: scope for scope, body in tasks.items() for task in body for node in task.group.outputs}
+    crossing = {
+        x for s, body in tasks.items() for t in body for x in t.group.inputs if owners.get(x) is not s
+    }
+    needed = crossing.union(written, *(node.args for node in order if node.op == "loop"))
+    for scope, body in tasks.items():
+        tasks[scope] = chain_rows(body, needed, max_buffers, target) if fused else body
+        assign_levels(tasks[scope], target)
     loops = {node.attrs["region"]: node for node in order if node.op == "loop"}
     return Stage(
         roots, tasks, {region: carries_in_place(loop, tasks[region]) for region, loop in loops.items()}

@@ -1,8 +1,8 @@
 """How much a task has to do."""
 
 from tpx.compiler.fuse import Task
-from tpx.compiler.kinds import reduced_count
-from tpx.ir.table import PRIMITIVES
+from tpx.compiler.kinds import OWN_KERNEL, reduced_count
+from tpx.ir.table import ELEMENTWISE, PRIMITIVES
 from tpx.kernels import product_cost
 from tpx.kernels.map import is_patch
 from tpx.target import Target
@@ -30,14 +30,22 @@ def flops(task: Task) -> int:
     return total
 
 
+def instructions(task: Task) -> int:
+    """Machine instructions, apart from a product's loop."""
+    each = 4
+    for node in task.nodes:
+        if node.op in ELEMENTWISE:
+            each += PRIMITIVES[node.op].cost
+        elif node.op == "reduce" or (node.op in OWN_KERNEL and node.op != "product"):
+            each += 2 if node in task.group.row_members else 16
+    return each * (task.group.members[0].args[1].size if is_patch(task.group) else task.group.size)
+
+
 def seconds(task: Task, target: Target) -> float:
-    first = task.group.members[0]
-    busy = bytes_moved(task) / target.bytes_per_second
+    if task.seconds:
+        return task.seconds
+    first, moving = task.group.members[0], bytes_moved(task) / target.bytes_per_second
+    busy = instructions(task) / target.operations_per_second
     if first.op == "product":
-        busy += product_cost.seconds(
-            first.attrs["problem"]._replace(packed_elements=0), first.attrs["tiling"], target
-        )
-    elif not is_patch(task.group):
-        work = sum(PRIMITIVES[node.op].cost if node.op in PRIMITIVES else 16 for node in task.nodes)
-        busy += task.group.size * (work + 4) / target.operations_per_second
-    return target.level_seconds + busy
+        busy += product_cost.kernel_seconds(first.attrs["problem"], first.attrs["tiling"], target)
+    return 1.3 * target.level_seconds + max(busy, moving)

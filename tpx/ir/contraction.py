@@ -67,6 +67,10 @@ def extents(node: Node) -> dict[str, int]:
     return {label: n for labels, shape in pairs for label, n in zip(labels, shape, strict=True)}
 
 
+def linked_labels(node: Node) -> set[str]:
+    return {label for link in node.attrs["links"] for label in link[:3]}
+
+
 def unlinked_operand(node: Node, side: int, x: Node) -> tuple[Node, str]:
     """`x`, standing for an operand of `node`, viewed as windows so that no link is left; and its labels."""
     labels, result, sizes = node.attrs["labels"][side], node.attrs["labels"][2], extents(node)

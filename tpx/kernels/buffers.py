@@ -1,7 +1,11 @@
-"""How a kernel reaches its tensors. All are read and written as 32-bit words, one, two or four at a time."""
+"""How a kernel reaches its tensors: as 32-bit words, one, two or four at a time."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 from tpx.ir.node import Node
 from tpx.kernels.group import Group
+from tpx.kernels.index import ZERO, Expr
 from tpx.target import Target
 
 PADDING = 16  # every tensor's range is a multiple of this, so a four-word access never leaves it
@@ -18,6 +22,15 @@ def needs_address(node: Node, target: Target) -> bool:
     return padded_bytes(node) > target.max_binding_bytes
 
 
+class Home(NamedTuple):
+    """Memory that holds a tensor's elements from the row-major position `first` on."""
+
+    element: Callable[[str, str], str]  # (GLSL type, position in an array of that type) -> an lvalue
+    size: int  # in bytes
+    first: Expr = ZERO
+    counts: tuple[int, ...] = (4, 2, 1)  # the words that one access can take
+
+
 class Buffers:
     """Numbers a group's tensors, and remembers the types through which each is accessed."""
 
@@ -29,11 +42,17 @@ class Buffers:
         self.written = {self.slots[node] for node in group.outputs}
         self.by_address = any(needs_address(node, target) for node in self.nodes)
         self.types: dict[tuple[int, str], None] = {}
+        self.held: dict[Node, Home] = {}  # in shared memory
 
-    def element(self, node: Node, glsl_type: str, position: str) -> str:
-        """An lvalue for the item at `position` when the tensor is seen as an array of `glsl_type`."""
-        slot = self.slots[node]
-        self.types[slot, glsl_type] = None
-        if self.by_address:
-            return f"At_{glsl_type}(locate({slot}, {position}, {TYPE_BYTES[glsl_type]}u)).item"
-        return f"t{slot}_{glsl_type}[{position}]"
+    def homes(self, node: Node) -> list[Home]:
+        """Stores go to all of them, and loads to the first."""
+
+        def element(glsl_type: str, position: str) -> str:
+            slot = self.slots[node]
+            self.types[slot, glsl_type] = None
+            if self.by_address:
+                return f"At_{glsl_type}(locate({slot}, {position}, {TYPE_BYTES[glsl_type]}u)).item"
+            return f"t{slot}_{glsl_type}[{position}]"
+
+        in_arena = [Home(element, padded_bytes(node))] if node in self.slots else []
+        return [self.held[node], *in_arena] if node in self.held else in_arena

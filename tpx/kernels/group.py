@@ -9,6 +9,16 @@ from tpx.ir.node import Node
 from tpx.kernels.index import Expr, Index, reshaped, unflatten
 
 
+class Chain(NamedTuple):
+    """Groups that one workgroup runs in turn on each tile of rows."""
+
+    phases: list["Group"]
+    rows: int
+    tile_rows: int
+    threads: int
+    held: dict[Node, tuple[int, int]]  # what phases hand on: its offset and bytes in shared memory
+
+
 @dataclass(eq=False)
 class Group:
     """Nodes that one dispatch computes.
@@ -18,7 +28,7 @@ class Group:
     axes that `axes` leaves.
     """
 
-    kind: str  # map, reduce, or the op of its first member
+    kind: str  # map, reduce, chain, or the op of its first member
     shape: Shape
     axes: tuple[int, ...] = ()
     members: list[Node] = field(default_factory=list)  # operands before their users
@@ -26,6 +36,7 @@ class Group:
     inputs: dict[Node, None] = field(default_factory=dict)  # what it loads, in order
     outputs: list[Node] = field(default_factory=list)  # the members that it stores
     overwrites: dict[Node, Node] = field(default_factory=dict)  # output -> the input in the same memory
+    chain: Chain | None = None
 
     @property
     def size(self) -> int:

@@ -1,32 +1,34 @@
 """Product kernels: one tiled loop with generated loads and a generated epilogue, on threads or matrix units.
 
 A `product` node is a contraction without links whose tiling has been chosen. Its `operands` attribute
-names each of its operands and their labels: `a` and `b`, and for the matrix units their f16 pieces
-`a_high` and `a_low`, with `a_scale` and `a_slack` for each row, and likewise for `b`.
+names each of its operands and their labels: `a` and `b`; for the matrix units `a_packed` in f16, with
+`a_scale` and `a_slack` for each row, and likewise for `b`.
 """
 
 import math
 from collections.abc import Mapping
 from typing import Any
 
+from tpx.dtypes import F32
 from tpx.ir.contraction import Roles
 from tpx.ir.node import Node
 from tpx.kernels import access
-from tpx.kernels.buffers import Buffers
+from tpx.kernels.buffers import WORDS, Buffers
 from tpx.kernels.glsl import shader
 from tpx.kernels.group import Group, Shader
 from tpx.kernels.index import ZERO, Expr, Index, Within, flatten, unflatten, variable
 from tpx.kernels.scalars import GLSL_TYPES, Scalars, literal
 from tpx.kernels.stores import store_members
-from tpx.kernels.tiling import HALVES, Problem, Tiling
+from tpx.kernels.tiling import Problem, Tiling
 from tpx.kernels.views import VIEWS
 from tpx.target import Target
 
 
-class _Product:
-    def __init__(self, group: Group, target: Target) -> None:
-        self.group, self.node, self.buffers = group, group.members[0], Buffers(group, target)
-        attrs = self.node.attrs
+class Operands:
+    """Finds the elements of a product node's tensors, from a row, a column and a term."""
+
+    def __init__(self, node: Node) -> None:
+        self.node, attrs = node, node.attrs
         self.problem: Problem = attrs["problem"]
         self.tiling: Tiling = attrs["tiling"]
         self.roles: Roles = attrs["roles"]
@@ -34,10 +36,6 @@ class _Product:
         pairs = zip(attrs["operands"], self.node.args, strict=True)
         self.operands: dict[str, tuple[Node, str]] = {name: (arg, labels) for (name, labels), arg in pairs}
         self.batch = variable("batch", self.problem.batch)
-        self.all_tiles = self.tiling.tiles(self.problem) * self.tiling.splits
-
-    def code(self) -> Scalars:
-        return Scalars(self.group.inputs, self.buffers)
 
     def index(self, labels: str, row: Expr, column: Expr, term: Expr) -> Index:
         positions: dict[str, Expr] = {}
@@ -53,6 +51,16 @@ class _Product:
         index = self.index(self.node.attrs["result"], row, column, ZERO)
         return (variable("split", self.tiling.splits), *index) if self.tiling.splits > 1 else index
 
+
+class _Product(Operands):
+    def __init__(self, group: Group, target: Target) -> None:
+        super().__init__(group.members[0])
+        self.group, self.buffers = group, Buffers(group, target)
+        self.all_tiles = self.tiling.tiles(self.problem) * self.tiling.splits
+
+    def code(self) -> Scalars:
+        return Scalars(self.group.inputs, self.buffers)
+
     def side(self, name: str) -> dict[str, Any]:
         """How a workgroup fetches one operand's tile: `width` elements at a time, along the depth or not."""
         extent, size = (
@@ -61,7 +69,7 @@ class _Product:
             else (self.tiling.columns, self.problem.columns)
         )
         overhung, depth = -(-size // extent) * extent, self.tiling.depth
-        source = f"{name}_high" if self.tiling.matrix else name
+        source = f"{name}_packed" if self.tiling.matrix else name
 
         def places(along_depth: bool, width: int, lane: int) -> tuple[Expr, Expr]:
             step = variable("tile", self.all_tiles) * depth
@@ -74,7 +82,7 @@ class _Product:
                 self.group.inputs, *self.element(source, *places(along_depth, width, lane))
             )
 
-        width = HALVES if self.tiling.matrix else 4
+        width = 16 // self.operands[source][0].dtype.itemsize
         if access.is_vector(lambda lane: position(True, width, lane), width):
             along_depth = True
         elif access.is_vector(lambda lane: position(False, width, lane), width):
@@ -85,17 +93,14 @@ class _Product:
             along_depth = 0 < first.step(variable("term", depth)) < first.step(variable("free", overhung))
 
         lanes = [places(along_depth, width, lane) for lane in range(width)]
-        if self.tiling.matrix:
-            pieces = [f"{name}_{piece}" for piece in ("high", "low") if f"{name}_{piece}" in self.operands]
-            fetches = [self._fetch_halves(piece, *lanes[0]) for piece in pieces]
-        else:
-            fetches = [self._fetch(name, lanes)]
+        fetch = self._fetch_words(source, lanes) or self._fetch(source, lanes)
         return {
             "name": name,
             "extent": extent,
             "along_depth": along_depth,
             "width": width,
-            "fetches": fetches,
+            "fetch": fetch,
+            "pieces": 8 // width,
         }
 
     def _fetch(self, name: str, lanes: list[tuple[Expr, Expr]]) -> str:
@@ -108,14 +113,37 @@ class _Product:
         code.line(f"return {values[0] if len(values) == 1 else 'Quad(' + ', '.join(values) + ')'};")
         return code.text
 
-    def _fetch_halves(self, name: str, free: Expr, term: Expr) -> str:
-        code, conditions = self.code(), [Within(term, self.problem.depth)]
-        node, index = self.element(name, free, term)
+    def _fetch_words(self, name: str, lanes: list[tuple[Expr, Expr]]) -> str | None:
+        """One load that is skipped where masked, so that nothing waits for it until the tile is stashed.
+
+        None unless the operand is a view of memory whose lanes are all masked alike.
+        """
+        code, last_lane = self.code(), len(lanes) - 1
+        conditions = [Within(lanes[0][1], self.problem.depth)]
+        node, index = self.element(name, *lanes[0])
+        dtype = node.dtype
         while node not in self.group.inputs:
+            if node.op not in VIEWS or node.attrs.get("fill"):
+                return None
             index, more = VIEWS[node.op](node, index)
             node, conditions = node.args[0], [*conditions, *more]
-        words, exists = code.words(node, flatten(index, node.shape) // HALVES, 4), code.holds(conditions)
-        code.line(f"return {f'{exists} ? {words} : uvec4(0u)' if exists else words};")
+        ragged = lanes[0][1] != lanes[-1][1] and self.problem.depth % len(lanes)
+        if last_lane and not self.tiling.matrix and (ragged or len(conditions) > 1):
+            return None
+        count = 4 if last_lane else 1
+        words = code.word_place(code.home(node), flatten(index, node.shape) // len(lanes), count)
+        if exists := code.holds(conditions):
+            words = f"{exists} ? {words} : {WORDS[count]}(0u)"
+        convert = (
+            ""
+            if self.tiling.matrix
+            else "uintBitsToFloat"
+            if dtype == F32
+            else "Quad"
+            if last_lane
+            else "int"
+        )
+        code.line(f"return {convert}({words});")
         return code.text
 
     def strip_width(self, threads: int) -> int:
@@ -153,9 +181,10 @@ class _Product:
             variable("strip", self.problem.columns // width) * width,
             variable("term", self.problem.depth),
         )
-        functions = {
-            "term": self.function([self.element("a", row, term), self.element("b", column, term)], "{} * {}")
-        }
+        functions = {}
+        if "a" in self.operands:
+            factors = [self.element("a", row, term), self.element("b", column, term)]
+            functions["term"] = self.function(factors, "{} * {}")
         for side, places in (("a", [row]), ("b", [first + lane for lane in range(width)])):
             for kind, absent in (("scale", "1.0"), ("slack", "0.0")):
                 name = f"{side}_{kind}"

@@ -7,7 +7,7 @@ REGISTERS = 65536  # of one core
 CLOCK = 1.7e9
 
 
-def seconds(problem: Problem, tiling: Tiling, target: Target) -> float:
+def kernel_seconds(problem: Problem, tiling: Tiling, target: Target) -> float:
     threads, tiles, groups = tiling.threads(target), tiling.tiles(problem), tiling.groups(problem)
     area, edge = tiling.rows * tiling.columns, tiling.rows + tiling.columns
     reuse = 1 / tiling.unit_rows + 1 / tiling.unit_columns
@@ -26,7 +26,12 @@ def seconds(problem: Problem, tiling: Tiling, target: Target) -> float:
         waves = -(-per_core // resident)
         alone = issue * max(1, 128 / threads)
         cycles = waves * (tiles * max(resident * issue, 500 + alone) + 1000) + per_core * ending
-    total = cycles / CLOCK
+    return cycles / CLOCK
+
+
+def seconds(problem: Problem, tiling: Tiling, target: Target) -> float:
+    """With the kernels that pack the operands and add up the splits."""
+    total = kernel_seconds(problem, tiling, target)
     if tiling.splits > 1:
         partial_bytes = 4 * problem.batch * problem.rows * problem.columns * tiling.splits
         total += 1.3 * target.level_seconds + 2 * partial_bytes / target.bytes_per_second

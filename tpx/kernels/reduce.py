@@ -1,7 +1,7 @@
 """Reduce kernels: a team of threads takes a few rows through any number of reductions and maps."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tpx.dtypes import DType
@@ -83,14 +83,13 @@ def _layout(group: Group, first: Node, revisits: bool, target: Target) -> Layout
 
     bundles, steps = rows // per_thread, -(-columns // width)
     neighbours = min(power_of_two_above(bundles), 8 if per_thread > 1 else 16) if across else 1
-    wanted = target.busy_threads / bundles
+    wanted = target.busy_threads / bundles / (4 if steps <= CHAIN else 1)
     if not target.software:
         wanted = max(wanted, 1 if across else min(steps / 4, 32) if steps > 8 else 1)
         if revisits or not across:
             wanted = max(wanted, min(columns * per_thread / (HELD_ELEMENTS // 2), 1024 if revisits else 128))
-    wanted = max(
-        wanted, math.sqrt(columns) / CHAIN, steps / 4096
-    )  # for accuracy, and for drivers that cap loops
+    # For accuracy, and for drivers that cap loops.
+    wanted = max(wanted, math.sqrt(columns) / CHAIN, steps / 4096)
     team = min(power_of_two_above(min(wanted, steps)), power_of_two_below(target.max_threads / neighbours))
     if per_thread > 4:
         team = min(team, 256)  # such threads need many registers
@@ -99,12 +98,19 @@ def _layout(group: Group, first: Node, revisits: bool, target: Target) -> Layout
     return Layout(team, threads // team, width, per_thread, across)
 
 
-class _Writer:
-    def __init__(self, group: Group, layout: Layout, code: Scalars) -> None:
-        self.group, self.layout, self.code = group, layout, code
-        self.rows = [
-            variable("bundle", group.rows // layout.rows) * layout.rows + i for i in range(layout.rows)
-        ]
+class RowWriter:
+    """The code of one `member` of a team, which stores only where `live`."""
+
+    def __init__(
+        self,
+        group: Group,
+        layout: Layout,
+        code: Scalars,
+        rows: list[Expr],
+        combine: Callable[[Node, str], None],
+    ) -> None:
+        """`combine(reduction, total)` turns a member's variable into the team's result."""
+        self.group, self.layout, self.code, self.rows, self.combine = group, layout, code, rows, combine
         self.steps = -(-group.columns // (layout.team * layout.width))
         self.unrolled = self.steps * layout.width * layout.rows <= HELD_ELEMENTS
 
@@ -124,6 +130,14 @@ class _Writer:
         for first in range(looped * batch, self.steps, batch):
             yield [ZERO + step for step in range(first, min(first + batch, self.steps))]
 
+    def write(self) -> None:
+        for nodes in _passes(self.group):
+            self.reduce(nodes)
+        if per_element := [node for node in self.group.outputs if node not in self.group.row_members]:
+            self.store_elements(per_element)
+        if per_row := [node for node in self.group.outputs if node in self.group.row_members]:
+            self.store_rows(per_row)
+
     def reduce(self, nodes: list[Node]) -> None:
         code = self.code
         totals = {
@@ -138,7 +152,7 @@ class _Writer:
                 code.line(f"{total} = {operation(COMBINERS[node.attrs['kind']], node.dtype, total, part)};")
         for (node, row), total in totals.items():
             if self.layout.team > 1:
-                code.line(f"{total} = team_{node.attrs['kind']}({total});")
+                self.combine(node, total)
             code.provide(node, row, total)
 
     def store_elements(self, nodes: list[Node]) -> None:
@@ -173,19 +187,14 @@ def _combiner(kind: str, dtype: DType) -> dict[str, str]:
 
 def generate(group: Group, target: Target) -> Shader:
     passes = _passes(group)
-    per_row = [node for node in group.outputs if node in group.row_members]
-    per_element = [node for node in group.outputs if node not in group.row_members]
-    layout = _layout(group, passes[0][0], len(passes) > 1 or bool(per_element), target)
-    buffers = Buffers(group, target)
-    writer = _Writer(group, layout, Scalars(group.inputs, buffers))
-    for nodes in passes:
-        writer.reduce(nodes)
-    if per_element:
-        writer.store_elements(per_element)
-    if per_row:
-        writer.store_rows(per_row)
+    revisits = len(passes) > 1 or not group.row_members.issuperset(group.outputs)
+    layout, buffers = _layout(group, passes[0][0], revisits, target), Buffers(group, target)
+    code, team, bundles = Scalars(group.inputs, buffers), layout.team, group.rows // layout.rows
+    rows = [variable("bundle", bundles) * layout.rows + i for i in range(layout.rows)]
+    RowWriter(
+        group, layout, code, rows, lambda x, v: code.line(f"{v} = team_{x.attrs['kind']}({v});")
+    ).write()
 
-    team, bundles = layout.team, group.rows // layout.rows
     stride = layout.teams if layout.across else 1
     combiners = [_combiner(node.attrs["kind"], node.dtype) for nodes in passes for node in nodes if team > 1]
     shuffling = min(team, max(target.subgroup // stride, 1))
@@ -194,12 +203,12 @@ def generate(group: Group, target: Target) -> Shader:
         buffers,
         team * layout.teams,
         -(-bundles // layout.teams),
-        f"{group.rows}×{group.columns}, {team} threads a row",
+        f"{group.rows}×{group.columns} in teams of {team}",
         subgroup=target.subgroup if shuffling > 1 else 0,
         layout=layout,
         bundles=bundles,
         stride=stride,
         shuffling=shuffling,
         combiners=list({(c["name"], c["type"]): c for c in combiners}.values()),
-        body=writer.code.text,
+        body=code.text,
     )

@@ -18,7 +18,7 @@ import numpy as np
 from tpx.dtypes import BOOL, F16, F32, I32, U8, DType
 from tpx.ir.node import Node, Number
 from tpx.ir.table import PRIMITIVES
-from tpx.kernels.buffers import WORDS, Buffers, padded_bytes
+from tpx.kernels.buffers import WORDS, Buffers, Home, padded_bytes
 from tpx.kernels.index import ZERO, Atom, Expr, Index, Within, flatten, unflatten, variable
 from tpx.kernels.views import VIEWS, with_position
 
@@ -223,23 +223,26 @@ class Scalars:
         assert total
         return total
 
-    def words(self, node: Node, first: Expr, count: int) -> str:
+    def home(self, node: Node) -> Home:
+        if self.buffers:
+            return self.buffers.homes(node)[0]
+        return Home(lambda _, position: f"{id(node)}[{position}]", padded_bytes(node))
+
+    def word_place(self, home: Home, first: Expr, count: int) -> str:
         """The `first`-th vector of `count` words. Masked elements and idle threads may ask out of range."""
-        limit, position = padded_bytes(node) // (4 * count), self.integer(first)
+        limit, position = home.size // (4 * count), self.integer(first)
         if not Within(first, limit).always:
             position = f"min(uint({position}), {limit - 1}u)"
-        if self.buffers is None:
-            return self.let(WORDS[count], f"{id(node)}[{position}]", "w")
-        return self.let(WORDS[count], self.buffers.element(node, WORDS[count], position), "w")
+        return home.element(WORDS[count], position)
 
     def _load(self, node: Node, index: Index) -> str:
-        flat, packed = flatten(index, node.shape), 4 // node.dtype.itemsize
+        home, packed = self.home(node), 4 // node.dtype.itemsize
+        flat = flatten(index, node.shape) - home.first
         self.reads[node, flat] = None
         at = flat // packed
-        count = next(n for n in (4, 2, 1) if not (at % n).terms) if at.terms else 1
-        word = self.words(node, at // count, count) + (
-            f".{'xyzw'[(at % count).constant]}" if count > 1 else ""
-        )
+        count = next(n for n in home.counts if not (at % n).terms) if at.terms else 1
+        word = self.let(WORDS[count], self.word_place(home, at // count, count), "w")
+        word += f".{'xyzw'[(at % count).constant]}" if count > 1 else ""
         if node.dtype == F32:
             return self.let("float", f"uintBitsToFloat({word})")
         if node.dtype == I32:

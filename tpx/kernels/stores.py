@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from tpx.dtypes import F16, F32, I32, DType
 from tpx.ir.node import Node
-from tpx.kernels.buffers import WORDS
+from tpx.kernels.buffers import WORDS, Home
 from tpx.kernels.group import Group
 from tpx.kernels.index import Expr, Index, flatten
 from tpx.kernels.scalars import Scalars
@@ -30,18 +30,23 @@ def store_members(code: Scalars, group: Group, nodes: Sequence[Node], indices: S
 
 def store(code: Scalars, node: Node, values: Mapping[Expr, str]) -> None:
     assert code.buffers
-    left, packed = dict(values), 4 // node.dtype.itemsize
-    for count in (4, 2, 1):
+    for home in code.buffers.homes(node):
+        _store_in(code, home, node.dtype, {flat - home.first: value for flat, value in values.items()})
+
+
+def _store_in(code: Scalars, home: Home, dtype: DType, left: dict[Expr, str]) -> None:
+    packed = 4 // dtype.itemsize
+    for count in home.counts:
         span = count * packed
         for flat in list(left):
             run = [flat + lane for lane in range(span)]
             if (flat % span).high == 0 and all(position in left for position in run):
                 items = [left.pop(position) for position in run]
-                words = ", ".join(_word(items[i : i + packed], node.dtype) for i in range(0, span, packed))
-                place = code.buffers.element(node, WORDS[count], code.integer(flat // span))
+                words = ", ".join(_word(items[i : i + packed], dtype) for i in range(0, span, packed))
+                place = home.element(WORDS[count], code.integer(flat // span))
                 code.line(f"{place} = {words if count == 1 else f'{WORDS[count]}({words})'};")
     for flat, value in left.items():
-        _store_part_of_word(code, node, flat, value)
+        _store_part_of_word(code, home, dtype, flat, value)
 
 
 def _word(items: Sequence[str], dtype: DType) -> str:
@@ -54,16 +59,16 @@ def _word(items: Sequence[str], dtype: DType) -> str:
     return " | ".join(f"uint({item}) << {8 * i}" for i, item in enumerate(items))
 
 
-def _store_part_of_word(code: Scalars, node: Node, flat: Expr, value: str) -> None:
+def _store_part_of_word(code: Scalars, home: Home, dtype: DType, flat: Expr, value: str) -> None:
     assert code.buffers
-    buffers, bits = code.buffers, 8 * node.dtype.itemsize
-    if node.dtype == F16 and buffers.target.storage16:
-        code.line(f"{buffers.element(node, 'float16_t', code.integer(flat))} = float16_t({value});")
-    elif node.dtype != F16 and buffers.target.storage8:
-        code.line(f"{buffers.element(node, 'uint8_t', code.integer(flat))} = uint8_t(uint({value}));")
+    target, bits = code.buffers.target, 8 * dtype.itemsize
+    if dtype == F16 and target.storage16:
+        code.line(f"{home.element('float16_t', code.integer(flat))} = float16_t({value});")
+    elif dtype != F16 and target.storage8:
+        code.line(f"{home.element('uint8_t', code.integer(flat))} = uint8_t(uint({value}));")
     else:
         # The rest of the word belongs to other threads.
-        word = buffers.element(node, "uint", code.integer(flat // (32 // bits)))
+        word = home.element("uint", code.integer(flat // (32 // bits)))
         shift = code.integer(flat % (32 // bits) * bits)
         code.line(f"atomicAnd({word}, ~({(1 << bits) - 1}u << ({shift})));")
-        code.line(f"atomicOr({word}, ({_word([value], node.dtype)}) << ({shift}));")
+        code.line(f"atomicOr({word}, ({_word([value], dtype)}) << ({shift}));")

@@ -51,15 +51,9 @@ class Tiling(NamedTuple):
 
     def flush(self, problem: Problem) -> int:
         """Steps after which the accumulators join a second set, so that no chain of additions breaks
-        the error bound; 0 if one set will do. A matrix unit truncates, which counts for more."""
-        root, tiles = math.sqrt(problem.depth), self.tiles(problem)
-        if not self.matrix:
-            steps = int(max(3 * root, 28)) // (self.depth // self.slices)
-        elif problem.pieces == (1, 1):
-            return 0
-        else:
-            steps = min(int(2 * root), 128) // self.depth
-        return max(steps, 1) if tiles > steps else 0
+        the error bound; 0 if one set will do."""
+        steps = int(max(3 * math.sqrt(problem.depth), 28)) // (self.depth // self.slices)
+        return max(steps, 1) if self.tiles(problem) > steps and not self.matrix else 0
 
     def shared_bytes(self, problem: Problem, target: Target) -> int:
         if not self.matrix:
@@ -101,7 +95,7 @@ def _matrix_shapes(problem: Problem, target: Target) -> Iterator[Tiling]:
     assert target.matrix
     extents = (16, 32, 64, 128, 256)
     # Accumulators in a lane. A software driver takes minutes to compile many.
-    most = 32 if target.software else 128 if problem.pieces == (1, 1) else 64
+    most = 32 if target.software else 128
     units = [
         (rows, columns)
         for rows, columns in itertools.product(extents[:3], repeat=2)
@@ -137,8 +131,9 @@ def candidates(problem: Problem, target: Target) -> list[Tiling]:
         ):
             continue
         longest = LONGEST_LOOP
-        if shape.matrix and problem.pieces == (1, 1):
-            longest = min(longest, int(64 * math.sqrt(problem.depth)))
+        if shape.matrix:  # it has no second set of accumulators, so its chain of additions is the whole loop
+            links = 64 if problem.pieces == (1, 1) else 2.5 * shape.depth
+            longest = min(longest, int(links * math.sqrt(problem.depth)))
         least, tiles = -(-problem.depth // longest), shape.tiles(problem)
         filling = [-(-target.cores * n // 2) // shape.groups(problem) for n in (1, 2, 4, 6, 8)]
         for splits in {least, *(min(n, tiles) for n in filling if n > least)}:

@@ -27,7 +27,7 @@ def _hard_operands() -> dict[str, Array]:
     a, b = generator.uniform(1, 2, (2, SIDE, DEPTH))  # all positive, so that truncation adds up
     a[16:32] *= generator.choice([-1, 1], (16, DEPTH))
     a[32:48, 1:] *= 2.0**-13  # small terms after a large one
-    a[48:, 1:] *= 2.0**-18  # low pieces that are subnormal, and whose errors nothing hides
+    a[48:, 1:] *= 2.0**-27  # pieces that are subnormal, and whose errors nothing hides
     b[32:, 0] = 0
     return {"a": a.astype(np.float32), "b": b.astype(np.float32)}
 
