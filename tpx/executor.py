@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 SEED = "#seed"  # input, i32
 RUN = "#run"  # input, i32: how many times `process` has run, which the back end counts
 FAULT = "#fault"  # output, i32: 0, or 1 + an index into Signature.faults
+EARLIER_FAULT = "#earlier fault"  # input, i32: with carries, the fault of a previous run until it is reported
 
 PRECISIONS = ("f32", "f16", "bf16", "f16-math")
 

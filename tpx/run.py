@@ -10,12 +10,10 @@ import numpy as np
 
 from tpx.dtypes import Array
 from tpx.errors import DataError, ProgramError, UsageError
-from tpx.executor import FAULT, RUN, SEED, Executor, Progress, TensorType, Timing
+from tpx.executor import EARLIER_FAULT, FAULT, RUN, SEED, Executor, Progress, TensorType, Timing
 from tpx.values import Tensor, as_tensor, fitted, name_hint, weights_in
 
 STAGES = ("set_input", "process", "get_output")
-
-_FIRST_RUN = np.zeros((), np.int32)
 
 
 def visible(types: Mapping[str, TensorType]) -> dict[str, TensorType]:
@@ -55,8 +53,8 @@ class Run:
                 self._write(name, tensor, perf_counter())
         if SEED in inputs:
             self.executor.write(SEED, np.array(seed, np.uint32).view(np.int32))
-        if RUN in inputs:
-            self.executor.write(RUN, _FIRST_RUN)
+        self._clear(RUN)
+        self._clear(EARLIER_FAULT)
         began = perf_counter()
         self._note("set_input", "#defaults", self.executor.initialise(), began)
 
@@ -88,6 +86,7 @@ class Run:
             fault = int(self.executor.read(FAULT)[0]) if FAULT in self._signature.outputs else 0
             self._note("process", "", timing, began)
             if fault:
+                self._clear(EARLIER_FAULT)
                 raise ProgramError(*self._signature.faults[fault - 1])
             self._has_outputs = True
 
@@ -134,6 +133,10 @@ class Run:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _clear(self, hidden_input: str) -> None:
+        if hidden_input in self._signature.inputs:
+            self.executor.write(hidden_input, np.zeros((), np.int32))
 
     def _require_open(self) -> None:
         if not self._release.alive:

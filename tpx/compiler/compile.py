@@ -10,7 +10,7 @@ from tpx.compiler.memory import Memory
 from tpx.compiler.stage import Stage, build_stage
 from tpx.errors import DeviceError
 from tpx.executor import RUN
-from tpx.ir.graph import Graph, postorder
+from tpx.ir.graph import Graph, carrying_faults, postorder
 from tpx.ir.node import Origin, originating
 from tpx.ir.sources import placeholder
 from tpx.plan import Block, Plan
@@ -22,7 +22,7 @@ def compile_graph(
     graph: Graph, choices: Choices, fuse: bool = True, carry: Mapping[str, str] | None = None
 ) -> Plan:
     target = choices.target
-    carry = carry or {}
+    graph, carry = carrying_faults(graph, carry or {})
     memory = Memory()
     inputs = {name: memory.new(node, name).keep() for name, node in graph.inputs.items()}
     memory.named |= inputs

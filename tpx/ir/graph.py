@@ -1,12 +1,14 @@
 """A whole program as a graph, and the ways to walk and rewrite one."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from tpx.executor import Fault, Record, Signature, TensorType
+from tpx.dtypes import I32
+from tpx.executor import EARLIER_FAULT, FAULT, Fault, Record, Signature, TensorType
 from tpx.ir.loops import carries
-from tpx.ir.node import Node, Region, originating
+from tpx.ir.node import Node, Region, originating, where
+from tpx.ir.sources import placeholder
 
 Key = TypeVar("Key")
 
@@ -35,6 +37,17 @@ class Graph:
             operands = tuple(closed[arg] for arg in node.args)
             closed[node] = closed[sources[node]] if node in sources else node.with_args(operands)
         return {name: closed[default] for name, default in self.defaults.items()}
+
+
+def carrying_faults(graph: Graph, carry: Mapping[str, str]) -> tuple[Graph, Mapping[str, str]]:
+    """A fault spoils what a run hands to the next, so it is handed on too, for the host to see."""
+    if not carry or FAULT not in graph.outputs:
+        return graph, carry
+    with originating(graph.outputs[FAULT].origin):
+        earlier = placeholder(EARLIER_FAULT, (), I32)
+        outputs = graph.outputs | {FAULT: where(earlier > 0, earlier, graph.outputs[FAULT])}
+    inputs = graph.inputs | {EARLIER_FAULT: earlier}
+    return replace(graph, inputs=inputs, outputs=outputs), {**carry, FAULT: EARLIER_FAULT}
 
 
 def postorder(

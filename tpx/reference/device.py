@@ -7,6 +7,7 @@ import numpy as np
 
 from tpx.dtypes import Array
 from tpx.executor import RUN, Job, Progress, Timing
+from tpx.ir.graph import carrying_faults
 from tpx.ir.node import Node
 from tpx.reference.evaluator import Evaluator
 
@@ -34,9 +35,8 @@ class NumpyExecutor:
     dispatches = 0
 
     def __init__(self, job: Job, real: str) -> None:
-        graph = job.trace()
+        graph, self._carry = carrying_faults(job.trace(), job.carry)
         self.signature = graph.signature()
-        self._carry = job.carry
         self._defaults = Evaluator(graph.closed_defaults(), real)
         self._program = Evaluator(graph.outputs, real)
         self._inputs: dict[str, Array] = {}

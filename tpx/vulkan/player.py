@@ -31,7 +31,7 @@ class _Batch(NamedTuple):
 class Player:
     def __init__(self, context: Context, recorder: Recorder, arena: Buffer) -> None:
         self._context, self._recorder, self._arena = context, recorder, arena
-        self._fences = [create("Fence", context.device) for _ in range(IN_FLIGHT)]
+        self._fences: list[Any] = []
         self._peeked: Buffer | None = None
         self._flying: deque[_Batch] = deque()
         self._queued: list[Any] = []
@@ -90,6 +90,8 @@ class Player:
         if len(self._flying) == IN_FLIGHT:
             self._land()
         slot = (self._flying[-1].slot + 1) % IN_FLIGHT if self._flying else 0
+        if slot == len(self._fences):
+            self._fences.append(create("Fence", self._context.device))
         peek = self._record_peek(slot, peek_at) if peek_at else None
         queued, estimate, self._queued, self._estimate = self._queued, self._estimate, [], 0.0
         try:
