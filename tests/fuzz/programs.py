@@ -44,7 +44,7 @@ def data_for(text):
     """Mostly small whole numbers, with which float32 is exact and ties are common."""
     values = {}
     for name, dtype, extents in re.findall(
-        r"^(?:# )?([\w.]+): ([fiub]\w+)(?:\[([\d, ]*)\])?$", text, re.MULTILINE
+        r"^(?:# )?([\w.]+): (f32|f16|i32|u8|bool)(?:\[([\d, ]*)\])?$", text, re.MULTILINE
     ):
         shape = tuple(int(n) for n in extents.split(",") if n)
         generator = np.random.default_rng(zlib.crc32(f"{name}{shape}".encode()))
@@ -125,7 +125,7 @@ class Writer:
         return [known[name] for name in dict.fromkeys(re.findall(r"\b[avi]\d+\b", text)) if name in known]
 
     def attempt(self, statement, name):
-        """Add a statement that assigns `name`, if the front end takes it and its tensors are not too large."""
+        """Add a statement that assigns `name`, if the front end takes it and no tensor is too large."""
         used = self.named_in(statement)
         if any(math.prod(x.shape) > MOST_ELEMENTS for x in used):
             return False

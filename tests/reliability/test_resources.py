@@ -1,0 +1,66 @@
+"""Long-lived and threaded processes."""
+
+import gc
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tpx
+
+PROGRAM = "x: f32[n]\nfor i in repeat(3):\n    x = x * 2 + sum(x)\noutput(y=x)"
+
+
+def expected(x):
+    for _ in range(3):
+        x = x * 2 + x.sum()
+    return x
+
+
+def compile_and_run(device, number, shapes):
+    """The comment makes it a new program. Nothing is closed: dropping it must be enough."""
+    x = np.ones(1 + number % shapes, np.float32)
+    assert np.array_equal(tpx.loads(f"{PROGRAM} # {number}", device=device)(x=x)["y"], expected(x))
+
+
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def test_programs_leave_no_objects_behind(least, driver):
+    blocks = []
+    for number in range(20):
+        compile_and_run(least, number, 1)
+        if number % 10 == 9:
+            assert not driver.leaked()
+            blocks.append(len(gc.get_objects()))
+    assert blocks[1] - blocks[0] < 10
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_thousand_compiles_leak_no_memory(vulkan, driver):
+    for number in range(1200):
+        compile_and_run(vulkan, number, 40)
+        if number == 199:
+            gc.collect()
+            before = resident_bytes()
+    assert not driver.leaked()
+    assert resident_bytes() - before < 30 << 20
+
+
+@pytest.mark.parametrize("device", ["vulkan", "least"])
+def test_threads_share_programs_and_a_device(device, request):
+    device = request.getfixturevalue(device)
+    shared = tpx.loads(PROGRAM, device=device)
+
+    def work(number):
+        x = np.full(3 + number % 2, number, np.float32)
+        program = shared if number % 3 else tpx.loads(PROGRAM, device=device)
+        return np.array_equal(program(x=x)["y"], expected(x))
+
+    with ThreadPoolExecutor(6) as pool:
+        assert all(pool.map(work, range(90)))
