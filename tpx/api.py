@@ -7,7 +7,7 @@ import threading
 from collections.abc import Mapping
 from pathlib import Path
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tpx.devices import open_device
 from tpx.dtypes import Array, describe
@@ -33,8 +33,16 @@ def load(
     precision: str = "f32",
     seed: int = 0,
 ) -> "Program":
-    """The program in a `.tp` file."""
-    return Program(read(Path(path)), device, fuse, precision, seed).with_device_checked()
+    """The program in a `.tp` or `.onnx` file."""
+    return Program(read_program(Path(path)), device, fuse, precision, seed).with_device_checked()
+
+
+def read_program(path: Path) -> Module:
+    if path.suffix.lower() != ".onnx":
+        return read(path)
+    from tpx.onnx.model import read_model
+
+    return read_model(path)
 
 
 def loads(
@@ -46,6 +54,15 @@ def loads(
 ) -> "Program":
     """The program in a string."""
     return Program(parse(text), device, fuse, precision, seed).with_device_checked()
+
+
+class _Binding(NamedTuple):
+    """A program with its values. `weights` are those that no call changes, such as a model's."""
+
+    module: Module
+    parameters: dict[str, Parameter]
+    tensors: dict[str, Tensor]
+    weights: dict[str, Tensor]
 
 
 class Program:
@@ -67,6 +84,7 @@ class Program:
         self._choice = str(device) if isinstance(device, int) else device
         self._device = None if isinstance(self._choice, str) else self._choice
         self._fuse, self._precision = fuse, precision
+        self.built_in: dict[str, Any] = {}  # by `partial`
         self._runs: dict[object, Run] = {}  # least recently used first
         self._lock = threading.Lock()
 
@@ -106,16 +124,17 @@ class Program:
 
     def __call__(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> dict[str, Array]:
         """Run once. The result depends on the values and the seed alone, never on an earlier call."""
-        parameters, tensors = sort_values(_merged(values, named), self.declarations)
-        key = (repr(sorted(parameters.items())), frozenset((n, t.given) for n, t in tensors.items()))
+        module, parameters, tensors, weights = binding = self._bind(_merged(values, named))
+        shapes = frozenset((n, t.given) for n, t in tensors.items())
+        key = (module.digest, repr(sorted(parameters.items())), shapes)
         with self._lock:
             run = self._runs.pop(key, None)
             if run is None:
                 if len(self._runs) >= KEPT_COMPILATIONS:
                     self._runs.pop(next(iter(self._runs))).close()
-                run = self._build(parameters, tensors, {})
-            self._runs[key] = run
+                run, tensors = self._build(binding, {}), tensors | weights
             run.start(tensors, self._seed)
+            self._runs[key] = run
             run.process()
             return run.get_outputs()
 
@@ -128,17 +147,24 @@ class Program:
         **named: Any,
     ) -> Run:
         """A `Run` of its own with these inputs set. `carry` maps outputs to the inputs that they become."""
-        parameters, tensors = sort_values(_merged(values, named), self.declarations)
+        binding = self._bind(_merged(values, named))
         if not isinstance(carry, Mapping | None):
             hint = "give an input named carry in a dict: compile({'carry': value})"
             raise UsageError("carry takes a dict from outputs to inputs", hint=hint)
-        run = self._build(parameters, tensors, carry or {})
-        run.start(tensors, self._seed)
+        run = self._build(binding, carry or {})
+        run.start(binding.tensors | binding.weights, self._seed)
         return run
+
+    def partial(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> "Program":
+        """A program with these values built in. They reach the device once, and not in every call."""
+        program = Program(self.module, self._choice, self._fuse, self._precision, self._seed)
+        program.built_in = {**self.built_in, **_merged(values, named)}
+        sort_values(program.built_in, self.declarations)  # a wrong name or value is reported now
+        return program
 
     def graph(self, values: Mapping[str, Any]) -> "Graph":
         """The instructions that the program comes to for these values, before any optimisation."""
-        return self._trace(*sort_values(values, self.declarations), {})
+        return self._trace(self._bind(values), {})
 
     def close(self) -> None:
         """Free what calls have compiled. The program stays usable."""
@@ -150,25 +176,32 @@ class Program:
         choice = self._choice
         if not isinstance(choice, str) and choice.backend == "vulkan":
             choice = choice.name
-        return Program, (self.module, choice, self._fuse, self._precision, self._seed)
+        arguments = self.module, choice, self._fuse, self._precision, self._seed
+        return Program, arguments, {"built_in": self.built_in}
 
-    def _build(
-        self, parameters: dict[str, Parameter], tensors: Mapping[str, Tensor], carry: Mapping[str, str]
-    ) -> Run:
+    def _bind(self, values: Mapping[str, Any]) -> _Binding:
+        parameters, tensors = sort_values(values, self.declarations)
+        settings, constants = sort_values(self.built_in, self.declarations)
+        if again := {*settings, *constants} & {*parameters, *tensors}:
+            raise UsageError(f"'{min(again)}' is built into this program, and cannot be given again")
+        module, tensors, weights = self.module.settled(tensors | constants)
+        weights |= {name: tensors.pop(name) for name in constants if name in tensors}
+        return _Binding(module, parameters | settings, tensors, weights)
+
+    def _build(self, binding: _Binding, carry: Mapping[str, str]) -> Run:
         device = self.device
         began = perf_counter()
-        shapes = [(name, tensor.given) for name, tensor in tensors.items()]
-        key = repr((self.module.digest, sorted(parameters.items()), shapes))
-        trace = functools.partial(self._trace, parameters, tensors, carry)
+        shapes = [(name, tensor.given) for name, tensor in (binding.tensors | binding.weights).items()]
+        key = repr((binding.module.digest, sorted(binding.parameters.items()), shapes))
+        trace = functools.partial(self._trace, binding, carry)
         executor = device.build(Job(key, trace, self._fuse, self._precision, dict(carry)))
         return Run(executor, (perf_counter() - began) * 1e3)
 
-    def _trace(
-        self, parameters: dict[str, Parameter], tensors: Mapping[str, Tensor], carry: Mapping[str, str]
-    ) -> "Graph":
+    def _trace(self, binding: _Binding, carry: Mapping[str, str]) -> "Graph":
         from tpx.lang.trace import trace  # a warm start needs no front end
 
-        graph = trace(self.module, parameters, {name: tensor.given for name, tensor in tensors.items()})
+        given = {name: tensor.given for name, tensor in (binding.tensors | binding.weights).items()}
+        graph = trace(binding.module, binding.parameters, given)
         signature = graph.signature()
         _check_carries(carry, visible(signature.outputs), visible(signature.inputs))
         return graph

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 import typer
 
 import tpx
-from tpx.cli.commands import bench, cache, devices, explain, ops, run
+from tpx.cli.commands import bench, cache, devices, explain, import_, ops, run
+from tpx.cli.commands.map import map_
 from tpx.cli.process import INTERRUPTED
 from tpx.cli.render.terminal import show_error
 
@@ -93,6 +94,8 @@ def main(arguments: Sequence[str]) -> int:
     )
     app.callback(help=OVERVIEW)(_root)
     app.command(add_help_option=False)(_guarded(run.run))
+    app.command("map")(_guarded(map_))
+    app.command("import")(_guarded(import_.import_))
     for command in (bench.bench, explain.explain, devices.devices, ops.ops, cache.cache):
         app.command()(_guarded(command))
     try:

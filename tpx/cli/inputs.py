@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tpx.api import Program
+from tpx.api import Program, read_program
 from tpx.dtypes import Array, DType
 from tpx.errors import DataError, UsageError
 from tpx.formats import binary, files
 from tpx.formats.text import parse_literal
-from tpx.lang.module import Declaration, Module, parse, read
+from tpx.lang.module import Declaration, Module, parse
 from tpx.lang.spelling import nearest
 from tpx.values import declaration_of, name_hint, require_declaration
 
@@ -31,10 +31,10 @@ def read_module(arguments: Sequence[str] | None, text: str | None) -> tuple[Modu
     if text is not None:
         return parse(text), words
     if not words or (
-        "=" in words[0] and not words[0].lower().endswith(".tp") and not os.path.exists(words[0])
+        "=" in words[0] and not words[0].lower().endswith((".tp", ".onnx")) and not os.path.exists(words[0])
     ):
-        raise UsageError("no program is given", hint="name a .tp file first, or give its text with -e")
-    return read(Path(words[0])), words[1:]
+        raise UsageError("no program is given", hint="name a .tp or .onnx file, or give its text with -e")
+    return read_program(Path(words[0])), words[1:]
 
 
 def assignments(words: Iterable[str], form: str = "NAME=VALUE") -> dict[str, str]:

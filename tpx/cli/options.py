@@ -12,12 +12,13 @@ from tpx.executor import PRECISIONS
 
 def _complete_names(ctx: typer.Context, incomplete: str) -> list[str]:
     """The program's own names. With none to offer, the shell completes files."""
-    from tpx.lang.module import read
+    from tpx.api import read_program
 
     words = [*(ctx.params.get("arguments") or ()), *ctx.args]
     with contextlib.suppress(Error):
         if words and "=" not in incomplete:
-            return [f"{name}=" for name in read(Path(words[0])).declarations if name.startswith(incomplete)]
+            names = read_program(Path(words[0])).declarations
+            return [f"{name}=" for name in names if name.startswith(incomplete)]
     return []
 
 
@@ -26,8 +27,9 @@ Arguments = Annotated[
     typer.Argument(
         metavar="[PROGRAM] [NAME=VALUE]...",
         autocompletion=_complete_names,
-        help="A .tp file, then its inputs and parameters. A VALUE is a number, a list such as [[1,2],[3,4]], "
-        "a file (.npy .csv .tsv .txt .bin .png .jpg, or bundle.npz:key), or - for standard input.",
+        help="A .tp or .onnx file, then its inputs and parameters. A VALUE is a number, a list such as "
+        "[[1,2],[3,4]], a file (.npy .csv .tsv .txt .bin .png .jpg, or bundle.npz:key), or - for standard "
+        "input.",
     ),
 ]
 Text = Annotated[

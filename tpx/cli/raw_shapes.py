@@ -18,8 +18,10 @@ def shape_for(program: Program, name: str, count: int, others: Mapping[str, Any]
     position, statement = next(
         (i, node)
         for i, node in enumerate(source.tree.body)
-        if isinstance(node, ast.AnnAssign) and ast.unparse(node.target) == name
+        if isinstance(node, ast.AnnAssign) and program.module.given_as(ast.unparse(node.target)) == name
     )
+    name = ast.unparse(statement.target)
+    others = {**program.built_in, **others}
     written = statement.annotation.slice if isinstance(statement.annotation, ast.Subscript) else None
     extents = written.elts if isinstance(written, ast.Tuple) else [written] if written else []
     if len(extents) == 1:

@@ -57,12 +57,13 @@ class Pattern:
 class Inputs:
     def __init__(self, module: Module, parameters: Mapping[str, Value], tensors: Mapping[str, Given]) -> None:
         self._declarations = module.declarations
+        self._given_as = module.given_as
         self._parameters = parameters
         self._tensors = tensors
         # A name may be needed before the input that gives it its value is declared.
         self._measured: dict[str, tuple[int, str]] = {}  # name -> its value and that input
         for node in module.source.tree.body:
-            if isinstance(node, ast.AnnAssign) and (name := _name(node)) in tensors:
+            if isinstance(node, ast.AnnAssign) and (name := self._given_as(_name(node))) in tensors:
                 pattern = Pattern(node.annotation)
                 shape = pattern.fit(tensors[name])
                 for part, extent in pattern.pairs(shape) if shape else ():
@@ -70,14 +71,14 @@ class Inputs:
                         self._measured.setdefault(part.id, (extent, name))
 
     def declare(self, node: ast.AnnAssign, scope: Scope, evaluate: Evaluate) -> None:
-        declaration = self._declarations[_name(node)]
+        declaration = self._declarations[self._given_as(_name(node))]
         if declaration.kind == "parameter":
             value = self._parameter(declaration, node.value, evaluate)
         elif declaration.kind == "weights":
             value = self._weights(declaration, node.value, evaluate)
         else:
             value = self._tensor(declaration, node, scope, evaluate)
-        scope.names[declaration.name] = value
+        scope.names[_name(node)] = value
 
     def _parameter(self, declaration: Declaration, default: ast.expr | None, evaluate: Evaluate) -> Value:
         name = declaration.name

@@ -2,9 +2,10 @@
 
 import ast
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tpx.dtypes import DType, Shape
 from tpx.errors import DataError, ProgramError, Span
@@ -40,6 +41,16 @@ class Module:
     digest: str  # of the text, the file's name and everything imported
     declarations: dict[str, Declaration]
     imports: dict[str, "Module"]
+    # By their identifiers in the text, for a program translated from a format that allows any name.
+    input_names: dict[str, str] = field(default_factory=dict)
+    output_names: dict[str, str] = field(default_factory=dict)
+
+    def given_as(self, identifier: str) -> str:
+        return self.input_names.get(identifier, identifier)
+
+    def settled(self, tensors: Mapping[str, Any]) -> tuple["Module", dict[str, Any], dict[str, Any]]:
+        """The program to compile for these tensors, those of them that it takes, and those that it brings."""
+        return self, dict(tensors), {}
 
 
 def parse(text: str, path: Path | None = None) -> Module:

@@ -47,6 +47,7 @@ def trace(module: Module, parameters: Mapping[str, Value], tensors: Mapping[str,
         if len(graph.outputs) == 2 * len(graph.records):  # each record has its rows and their count
             _output_last(module, last)
         note_imported_faults()
+    graph.outputs = {module.output_names.get(name, name): x for name, x in graph.outputs.items()}
     if context.fault is not None:
         graph.outputs[FAULT] = context.fault
     return graph
