@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from tpx.dtypes import F16, FLOATS
+from tpx.dtypes import BOOL, F16, FLOATS
 from tpx.ir.table import ELEMENTWISE, PRIMITIVES
 from tpx.reference.evaluator import Evaluator
 
@@ -64,8 +64,9 @@ def elementwise(node, *operands):
         radius = np.maximum(radius, distance(plain(node, corner), value))
     spread = sum(x.imag for x in operands)
     unsure = np.isinf(spread)
-    if node.op in ("equal", "not_equal"):
-        unsure = unsure | ((spread > 0) & (np.abs(operands[0].real - operands[1].real) <= spread))
+    if node.op in ("equal", "not_equal") or (node.op == "cast" and node.dtype == BOOL):
+        other = 0 if node.op == "cast" else operands[1].real
+        unsure = unsure | ((spread > 0) & (np.abs(operands[0].real - other) <= spread))
     if node.dtype not in FLOATS:
         return ball(value, np.where(unsure | (radius > 0), np.inf, 0))
     if node.op not in EXACT | ROUNDED_ONCE:  # only over a narrow interval do the ends bound a curve

@@ -11,7 +11,8 @@ import tpx
 from tests.fuzz.bounds import Bounds, Undecided, distance
 from tests.fuzz.programs import data_for, declaration
 from tests.guarded import Guarded
-from tpx.executor import FAULT, RUN, SEED
+from tpx.executor import FAULT, PRECISIONS, RUN, SEED, Job
+from tpx.target import Target
 
 
 class Way(NamedTuple):
@@ -19,17 +20,29 @@ class Way(NamedTuple):
     fuse: bool = True
     changes: tuple = ()  # to the device's target
     carries: bool = False  # whether outputs feed inputs over three runs
+    precision: str = "f32"
+    runs: bool = True  # or is only compiled and verified, which needs no such device
+
+
+LARGE_GPU = Target(
+    cores=132, max_threads=1024, shared_bytes=49152, max_bindings=32, subgroup=32, device_address=True,
+    storage8=True, storage16=True, float16=True, preserves_nan=True, fuses_fma=True, matrix=(16, 16, 16),
+    splits_exactly=True,
+)  # fmt: skip
 
 
 def ways_for(text, devices):
     """With few cores or small bindings, small tensors take the paths of large ones."""
-    chooser, ways = random.Random(text), [Way("cpu")]
+    chooser = random.Random(text)
+    gpu = LARGE_GPU._replace(cores=chooser.choice([1, 4, 132]))._asdict()
+    precision = chooser.choice(["f32", *PRECISIONS])
+    ways = [Way("cpu"), Way("vulkan", changes=tuple(gpu.items()), precision=precision, runs=False)]
     for name, fuse in zip(chooser.sample(list(devices), 3), (True, False, True), strict=True):
         changes = {"cores": chooser.choice([1, 1, 3, 132])} if chooser.random() < 0.6 else {}
         if devices[name].target.device_address and chooser.random() < 0.2:
             changes["max_binding_bytes"] = 256
         ways.append(Way(name, fuse, tuple(changes.items()), chooser.random() < 0.15))
-    return ways[: chooser.choice([3, 3, 4])]
+    return ways[: chooser.choice([4, 4, 5])]
 
 
 def carries_of(graph):
@@ -84,18 +97,21 @@ def compare(actual, wanted):
 
 
 def check(text, way, devices):
-    """The share of the outputs that could be judged, or None for a program that the front end refuses."""
+    """The share of the outputs that could be judged, or None if there are none to judge."""
     data = data_for(text)
     try:
         graph = tpx.loads(text, device="cpu").graph(data)
     except tpx.ProgramError:
+        return None
+    device = "cpu" if way.device == "cpu" else Guarded(devices[way.device], **dict(way.changes))
+    if not way.runs:
+        device.plan(Job("", lambda: graph, way.fuse, way.precision))
         return None
     carry, times = (carries_of(graph), 3) if way.carries else ({}, 1)
     try:
         wanted = expected(graph, data, carry, times)
     except Undecided:
         return None
-    device = "cpu" if way.device == "cpu" else Guarded(devices[way.device], **dict(way.changes))
     with tpx.loads(text, device=device, fuse=way.fuse).compile(data, carry=carry) as run:
         actual = outcome(run, times)
         judged = compare(actual, wanted)
@@ -117,9 +133,10 @@ def failure(text, way, devices):
     return None
 
 
-def finding(text, devices):
+def finding(text, devices, plans_only=False):
     """None, or the program cut down, with the way of running it and what goes wrong."""
     for way in ways_for(text, devices):
+        way = way._replace(runs=False) if plans_only and way.device != "cpu" else way
         if report := failure(text, way, devices):
             short, short_report = reduced(text, way, devices)
             return f"{way}\n{short}\n{short_report or f'only sometimes: {report}'}"

@@ -11,6 +11,11 @@ SMOOTH = "exp expm1 log log1p log2 sqrt rsqrt sin cos atan tanh erf sigmoid soft
 PIECEWISE = "abs sign floor ceil round relu leaky_relu square negative copy stop_grad isnan".split()  # noqa: SIM905
 OPERATORS = "+ + + - - * * * / // % < <= == != > & | ^ << >>".split()  # noqa: SIM905
 REDUCTIONS = "sum sum sum sum max max min mean prod var argmax argmin any all norm logsumexp".split()  # noqa: SIM905
+ACTIVATIONS = (
+    "relu({})", "relu({})", "clip({}, -3, 3)", "({}) % 5", "{}", "tanh({})", "sin({})", "softmax({})",
+    "layer_norm({})", "flip({}, axis=-1)", "flip({}, axis=0)", "f16(clip({}, -9, 9))",
+    "(lambda y: y - max(y, axis=-1, keepdims=True))({})", "(lambda y: concat([y, y > 0], axis=-1))({})",
+)  # fmt: skip
 
 
 def axis_of(p, x):

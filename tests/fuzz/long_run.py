@@ -23,7 +23,7 @@ def work(options, counts, current):
                 return
             current.value = options.first + counts[0]
             counts[0] += 1
-        if report := finding(program(current.value), devices):
+        if report := finding(program(current.value), devices, options.plans_only):
             print(f"Program {current.value} fails on {vulkan.name}: {report}", flush=True)
         with counts.get_lock():
             counts[2 if report else 1] += 1
@@ -37,6 +37,7 @@ def main():
     parser.add_argument("--first", type=int, default=int(time.time()), help="the number of the first program")
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     parser.add_argument("--seconds", type=float, default=float("inf"), help="begin no program after this")
+    parser.add_argument("--plans-only", action="store_true", help="compile and verify, but run only NumPy")
     options, context = parser.parse_args(), multiprocessing.get_context("spawn")
     counts = context.Array("q", 3)  # begun, passed, failed
     currents = [context.Value("q", -1) for _ in range(options.processes)]

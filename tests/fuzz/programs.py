@@ -191,6 +191,31 @@ class Writer:
         self.assigned(f"{name} = grad(sum({y} * {weight}), {x})", Tensor(name, x.shape, x.dtype, y.sources))
         return True
 
+    def network(self):
+        """Dense layers, with something along the rows between them, and often the way back."""
+        x, weights = self.recent(), []
+        if len(x.shape) not in (2, 3) or math.prod(x.shape[:-1]) * x.shape[-1] ** 2 > 10 * MOST_ELEMENTS:
+            shape = (self.choice(SMALL + MEDIUM + (300,)), self.choice(SMALL + MEDIUM))
+            if not self.attempt(f"{(name := self.name('v'))} = copy({self.operand(shape, 'f32')})", name):
+                return False
+            x = self.tensors[name]
+        for _ in range(self.randint(2, 4)):
+            width, name = self.choice(SMALL + MEDIUM), self.name("v")
+            weights.append(self.new_input((x.shape[-1], width), "f32"))
+            layer = f"{x} @ {self.choice(['sign({})', '{}']).format(weights[-1])}"
+            layer += (
+                f" + {self.operand(self.choice([(width,), (*x.shape[:-1], width)]), 'f32')}"
+                * self.chance(0.6)
+            )
+            if not self.attempt(f"{name} = {self.choice(expressions.ACTIVATIONS).format(layer)}", name):
+                return False
+            x = self.tensors[name]
+        names, loss = [self.name("v") for _ in weights], f"sum({x} * {self.new_input(x.shape, 'f32')})"
+        if self.chance(0.6):
+            self.line(f"{', '.join(names)} = grad({loss}, [{', '.join(map(str, weights))}])")
+            self.tensors |= {name: w._replace(name=name) for name, w in zip(names, weights, strict=True)}
+        return True
+
     def forget_sources(self):
         self.tensors = {name: x._replace(sources=frozenset()) for name, x in self.tensors.items()}
 
@@ -258,7 +283,9 @@ class Writer:
                 count -= self.assignment(self.tensors[self.choice(carries).name])
             elif kind < 0.17 and not self.depth and self.recent().name[0] == "v":
                 count -= self.assignment(self.choice([x for x in self.tensors.values() if x.name[0] == "v"]))
-            elif kind > 0.87:
+            elif kind > 0.975:
+                count -= 4 * self.network()
+            elif kind > 0.85:
                 count -= self.gradient()
             else:
                 count -= self.expression()
