@@ -85,8 +85,8 @@ def sample(problem, target, count):
     for matrix in (True, False):
         ranked = sorted((tiling for tiling in cost if tiling.matrix == matrix), key=cost.get)
         if ranked:
-            share = count // (4 if cost[ranked[0]] < 1.6 * best else 16)
-            others = [tiling for tiling in ranked[share:] if cost[tiling] < 1.7 * cost[ranked[0]]]
+            share = count // (4 if cost[ranked[0]] < 1.6 * best else 12)
+            others = [tiling for tiling in ranked[share:] if cost[tiling] < 2 * cost[ranked[0]]]
             chosen += ranked[:share] + random.Random(0).sample(others, min(share, len(others)))
     return chosen
 
