@@ -182,7 +182,7 @@ def test_it_resumes_after_being_killed(cli, on_path):
 
 @pytest.fixture
 def cluster(on_path):
-    """The address of a scheduler, and the processes of its two workers."""
+    """A scheduler, and the processes of its two workers."""
     from distributed import LocalCluster
 
     with LocalCluster(
@@ -193,7 +193,7 @@ def cluster(on_path):
         workers = [subprocess.Popen(command, cwd="shards", stderr=subprocess.DEVNULL) for _ in range(2)]
         try:
             local.wait_for_workers(2, timeout=120)
-            yield local.scheduler_address, workers
+            yield local, workers
         finally:
             for worker in workers:
                 worker.kill()
@@ -202,7 +202,7 @@ def cluster(on_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="finds the reader of a pipe in /proc")
 def test_a_cluster_finishes_when_a_worker_dies_halfway(cluster):
-    address, workers = cluster
+    scheduler, workers = cluster
     for number in range(4, 20):
         np.save(f"shards/{number}.npy", np.float32([number, 1]))
     Path("shards/bad.npy").write_text("no array")
@@ -211,7 +211,7 @@ def test_a_cluster_finishes_when_a_worker_dies_halfway(cluster):
     def is_stalled(worker):
         return path in map(os.path.realpath, Path(f"/proc/{worker.pid}/fd").iterdir())
 
-    command = f"exec tpx {MAP} --scheduler {address}"
+    command = f"exec tpx {MAP} --scheduler {scheduler.scheduler_address}"
     with (
         open(path, "r+b", 0),
         subprocess.Popen(command, shell=True, stderr=subprocess.PIPE, text=True) as client,
@@ -229,3 +229,17 @@ def test_a_cluster_finishes_when_a_worker_dies_halfway(cluster):
         report
     )
     assert results() == {f"{number}.npz": [2 * number, 2] for number in range(20)}
+
+
+def test_losing_the_scheduler_ends_the_map(cluster):
+    scheduler, _ = cluster
+    stalling(2)
+    command = f"exec tpx {MAP} --scheduler {scheduler.scheduler_address}"
+    with subprocess.Popen(command, shell=True, stderr=subprocess.PIPE, text=True) as client:
+        try:
+            wait_for(results)
+            scheduler.close()
+            _, report = client.communicate(timeout=300)
+        finally:
+            client.kill()
+    assert (client.returncode, "is gone" in report, "Traceback" in report) == (3, True, False), report

@@ -74,7 +74,7 @@ class VulkanExecutor:
 
     def initialise(self) -> Timing:
         start = self._begin()
-        if not self.plan.setup and not self._prepare:
+        if not self.plan.setup and not (self._prepare and self._weights_changed):
             return _timing(start)
         timing = self._run_once(start, (*self.plan.setup, *self.plan.prepare))
         self._weights_changed = False

@@ -1,6 +1,8 @@
 """A map on Dask, which does all the scheduling and gives a lost worker's items to the others."""
 
+import concurrent.futures
 import contextlib
+import logging
 import sys
 import uuid
 from collections.abc import Iterator, Sequence
@@ -41,6 +43,9 @@ def _connected(address: str) -> distributed.Client:
 
 
 def run(work: Work, items: Sequence[Item], address: str, quiet: bool) -> Iterator[Outcome]:
+    # These log tracebacks of what is reported here as an error.
+    for name in ("distributed", "distributed.client", "tornado.application"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     plugin = f"tpx-map-{uuid.uuid4().hex}"
     with _connected(address) as client:
         try:
@@ -61,16 +66,14 @@ def run(work: Work, items: Sequence[Item], address: str, quiet: bool) -> Iterato
 
 
 def _fault(future: "distributed.Future[str | None]", address: str) -> str | None:
-    if future.cancelled():
-        raise DeviceError(
-            f"the scheduler at {address} is gone", hint="run again to do the files that are left"
-        )
     try:
-        fault: str | None = future.result()
+        return future.result()
     except distributed.KilledWorker:
         return "every worker that took it has died"
+    except (concurrent.futures.CancelledError, OSError):  # an item's own faults are its result
+        hint = "run again to do the files that are left"
+        raise DeviceError(f"the scheduler at {address} is gone", hint=hint) from None
     except Exception as error:
         return f"{type(error).__name__} on the worker: {error}"
     finally:
         future.release()  # or Dask would compute it again when its worker leaves
-    return fault

@@ -31,8 +31,8 @@ class Work(NamedTuple):
         except Error as error:
             place = f" ({error.span.file}:{error.span.line})" if error.span else ""
             return f"{error.message}{place}" + (f"; {error.hint}" if error.hint else "")
-        except MemoryError:
-            return "out of memory"
+        except Exception as error:  # whatever a file does to its reader, the others go on
+            return f"{type(error).__name__}: {error}"
         return None
 
     def _run(self, item: Item) -> None:
