@@ -44,6 +44,12 @@ GRAPHS = {
             sizes = Cast<to = 7>(low) y = Resize<mode = "linear">(x, , , sizes) }""",
         scale=np.float32([1, 1, 0.7, 1.5]),
     ),
+    "nearest, doubled and not": model_of(
+        IMAGES + """{
+            a = Resize<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">(x, , twice)
+            y = Resize<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">(a, , odd) }""",
+        twice=np.float32([1, 1, 2, 2]), odd=np.float32([1, 2, 1.25, 0.75]),
+    ),
     "negative quotient": model_of(
         IMAGES + "{ s = Shape(x) less = Sub(three, s) y = Div(less, three) }", three=3
     ),

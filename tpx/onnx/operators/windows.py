@@ -188,7 +188,12 @@ def _resize(call: Call) -> str:
     }[mode]
     region = f", {written(call.terms(1))}, {outside}" if coordinates == "tf_crop_and_resize" else ""
     call.extents = tuple("" for _ in call.shape())
-    text = f'resample({call.x()}, {targets}, "{coordinates}", {sampler}{region})'
+    like = ""
+    if (mode, coordinates, rounding) == ("nearest", "asymmetric", "floor"):
+        like = ', like="nearest"'
+    elif mode == "linear" and coordinates in ("half_pixel", "pytorch_half_pixel") and not smooth:
+        like = ', like="bilinear"'
+    text = f'resample({call.x()}, {targets}, "{coordinates}", {sampler}{region}{like})'
     return text if mode == "nearest" and not region else call.typed(text)
 
 
