@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.harness import Bench, Case
+from tpx.devices import list_devices
 
 Results = dict[str, dict[str, dict[str, Any]]]  # row -> peer -> facts
 
@@ -58,6 +59,8 @@ def compare(
     cases = [case for case in cases if case.peer.startswith(tuple(options.peers or [""]))]
     if not cases or options.jobs < 1:
         sys.exit("--jobs must be at least 1" if cases else "no peer of these rows has such a name")
+    if any(case.peer in CONTESTS for case in cases) and list_devices()[0].kind == "numpy":
+        sys.exit("tpx finds no Vulkan device: see `tpx devices`")
     results: Results = {case.row: {} for case in cases}
     began = time.time()
     _save(results, options.json)
