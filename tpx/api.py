@@ -4,21 +4,22 @@ import functools
 import numbers
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tpx.devices import open_device
+from tpx.devices import VulkanDevice, open_device
 from tpx.dtypes import Array, describe
 from tpx.errors import ProgramError, UsageError
-from tpx.executor import PRECISIONS, Device, Job, TensorType
+from tpx.executor import PRECISIONS, TUNING_EFFORT, Device, Job, TensorType
 from tpx.lang.module import Declaration, Module, parse, read
 from tpx.run import Run, visible
 from tpx.values import Parameter, Tensor, name_hint, sort_values
 
 if TYPE_CHECKING:
     from tpx.ir.graph import Graph
+    from tpx.tuning.search import Finding
 
 __all__ = ["Program", "Run", "load", "loads"]
 
@@ -154,6 +155,29 @@ class Program:
         run = self._build(binding, carry or {})
         run.start(binding.tensors | binding.weights, self._seed)
         return run
+
+    def tune(
+        self,
+        values: Mapping[str, Any] | None = None,
+        /,
+        *,
+        effort: int = TUNING_EFFORT,
+        report: Callable[["Finding"], None] = lambda _: None,
+        **named: Any,
+    ) -> list["Finding"]:
+        """Try `effort` tilings of each product, at the shapes of these values, and remember the fastest."""
+        if not isinstance(effort, numbers.Integral) or effort < 1:
+            raise UsageError(f"effort must be a whole number of at least 1, not {effort!r}")
+        if not isinstance(self.device, VulkanDevice):
+            raise UsageError("NumPy has no kernels to tune", hint="choose a Vulkan device from `tpx devices`")
+        from tpx.tuning.search import tune
+
+        self.close()  # so that later calls are compiled with the winners
+        findings = []
+        for finding in tune(self.device, self.graph(_merged(values, named)), self._precision, effort):
+            findings.append(finding)
+            report(finding)
+        return findings
 
     def partial(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> "Program":
         """A program with these values built in. They reach the device once, and not in every call."""

@@ -13,6 +13,7 @@ from tpx import resources
 MAX_BYTES = 256 << 20
 _ENTRY = re.compile(r"[0-9a-f]{64}\.[a-z]+\.tpx(\.\d+-\d+)?")
 _CHECKSUM_BYTES = 32
+_ASKED_FOR = ".tuning.tpx"  # no run would make it again, so it is never evicted
 
 
 def directory() -> Path:
@@ -88,7 +89,7 @@ def _evict() -> None:
     total = 0
     for path, status in sorted(_entries(), key=lambda entry: -entry[1].st_mtime):
         total += status.st_size
-        if total > MAX_BYTES:
+        if total > MAX_BYTES and not path.name.endswith(_ASKED_FOR):
             path.unlink(missing_ok=True)
 
 

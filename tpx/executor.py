@@ -17,6 +17,7 @@ FAULT = "#fault"  # output, i32: 0, or 1 + an index into Signature.faults
 EARLIER_FAULT = "#earlier fault"  # input, i32: with carries, the fault of a previous run until it is reported
 
 PRECISIONS = ("f32", "f16", "bf16", "f16-math")
+TUNING_EFFORT = 32  # tilings that are tried for each product
 
 
 class TensorType(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import tpx
-from tpx.cli.commands import bench, cache, devices, explain, import_, ops, run
+from tpx.cli.commands import bench, cache, devices, explain, import_, ops, run, tune
 from tpx.cli.commands.map import map_
 from tpx.cli.process import INTERRUPTED
 from tpx.cli.render.terminal import show_error
@@ -96,7 +96,7 @@ def main(arguments: Sequence[str]) -> int:
     app.command(add_help_option=False)(_guarded(run.run))
     app.command("map")(_guarded(map_))
     app.command("import")(_guarded(import_.import_))
-    for command in (bench.bench, explain.explain, devices.devices, ops.ops, cache.cache):
+    for command in (bench.bench, explain.explain, tune.tune, devices.devices, ops.ops, cache.cache):
         app.command()(_guarded(command))
     try:
         typer.main.get_command(app).main(arguments, prog_name="tpx")

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tpx.api import Program, read_program
 from tpx.dtypes import Array, DType
@@ -14,6 +14,9 @@ from tpx.formats.text import parse_literal
 from tpx.lang.module import Declaration, Module, parse
 from tpx.lang.spelling import nearest
 from tpx.values import declaration_of, name_hint, require_declaration
+
+if TYPE_CHECKING:
+    from tpx.ir.graph import Graph
 
 _KEY_IN_BUNDLE = re.compile(r"(.+?\.(?:npz|safetensors)):(.+)", re.IGNORECASE | re.DOTALL)
 _YES_AND_NO = {"yes": "true", "on": "true", "no": "false", "off": "false"}
@@ -69,6 +72,15 @@ def bind(
             others = {other: value for other, value in values.items() if not isinstance(value, Raw)}
             values[name] = elements.array.reshape(shape_for(program, name, elements.array.size, others))
     return values
+
+
+def with_blanks(program: Program, given: Mapping[str, Any]) -> tuple[dict[str, Any], "Graph"]:
+    """For commands that need only shapes: the values, with zeros for inputs not given, and their graph."""
+    blanks = {name: 0 for name, d in program.declarations.items() if d.kind == "tensor" and not d.has_default}
+    try:
+        return {**blanks, **given}, program.graph({**blanks, **given})
+    except DataError:
+        return dict(given), program.graph(given)  # so that the error names the data that is missing
 
 
 def _bind_word(name: str, declaration: Declaration, word: str, raw: bool = False) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tpx.cli.options import Arguments, Bundles, DeviceChoice, NoFuse, Precision, Text
-from tpx.errors import DataError, DeviceError
+from tpx.errors import DeviceError
 
 
 def explain(
@@ -34,13 +34,7 @@ def explain(
 
     module, words = inputs.read_module(arguments, text)
     program = Program(module, device, not no_fuse, precision)
-    given = inputs.bind(program, inputs.assignments(words), bundles)
-    blanks = {name: 0 for name, d in program.declarations.items() if d.kind == "tensor" and not d.has_default}
-    values = blanks | given
-    try:
-        graph = program.graph(values)
-    except DataError:
-        graph, values = program.graph(given), given  # so that the error names the data that is missing
+    values, graph = inputs.with_blanks(program, inputs.bind(program, inputs.assignments(words), bundles))
     if glsl and program.device.backend != "vulkan":
         raise DeviceError("NumPy runs no shaders", hint="choose a Vulkan device from `tpx devices`")
     say(sys.stdout, (program.device.name, "bold"), (f"  {program.device.backend}", "dim"))
