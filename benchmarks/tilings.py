@@ -20,6 +20,7 @@ from tpx.kernels.tiling import candidates
 from tpx.lang.module import parse
 from tpx.lang.trace import trace
 from tpx.tuning.search import microseconds
+from tpx.tuning.self_test import KINDS, admitting
 from tpx.tuning.trial import Trial, start
 
 CHECKED_EVERY = 101  # elements of the result
@@ -82,10 +83,10 @@ def sample(problem, target, count):
     """For each kind of kernel, the model's favourites and as many others that it does not rule out."""
     cost = {tiling: product_cost.seconds(problem, tiling, target) for tiling in candidates(problem, target)}
     best, chosen = min(cost.values()), []
-    for matrix in (True, False):
-        ranked = sorted((tiling for tiling in cost if tiling.matrix == matrix), key=cost.get)
+    for kind in ("thread", *KINDS):
+        ranked = sorted((tiling for tiling in cost if tiling.kind == kind), key=cost.get)
         if ranked:
-            share = count // (4 if cost[ranked[0]] < 1.6 * best else 12)
+            share = count // (6 if cost[ranked[0]] < 2 * best else 18)
             others = [tiling for tiling in ranked[share:] if cost[tiling] < 2 * cost[ranked[0]]]
             chosen += ranked[:share] + random.Random(0).sample(others, min(share, len(others)))
     return chosen
@@ -99,7 +100,7 @@ def main():
     arguments, rows, began = parser.parse_args(), [], time.perf_counter()
     with multiprocessing.Pool() as pool:  # before the device is opened, which does not survive a fork
         device = open_device("vulkan")
-        target = device.target._replace(splits_exactly=True)
+        target = admitting(device.target, KINDS)
         expected = {name: pool.apply_async(expected_of, (name, target)) for name in arguments.only}
         tilings = {name: sample(trial_of(name, target).problem, target, arguments.each) for name in expected}
         plans = {n: pool.starmap_async(plan_of, [(n, target, t) for t in tilings[n]]) for n in expected}

@@ -1,5 +1,5 @@
 {# A product on the matrix units. An f32 operand arrives as two f16 pieces, high and low, and the
-   product is high·high + (low·high + high·low)·2⁻¹¹. #}
+   product is low·high + high·low + high·high. #}
 {% import "product_common.comp" as common %}
 {% macro fetched_type(side) %}uvec4{% endmacro %}
 {% set m, n, k = target.matrix %}
@@ -24,7 +24,7 @@ shared {{ cell }} tile[{{ vectors * 2 // per_cell }}];
 Sum sums[{{ down }}][{{ along }}];
 int my_a, my_b; // the subgroup's first row and column in the tile
 
-{{ common.declarations(problem, tiling, sides, scalar, width, finish, fetched_type) }}
+{{ common.declarations(problem, tiling, scalar, width, finish) }}
 {{ common.fetching(sides, tiling, threads, fetched_type) }}
 {% for side in sides %}
 // Along a line, `free` or `term` counts cells.
@@ -47,8 +47,8 @@ void stash(int stage) {
 {% call common.each_item(side, tiling, threads) %}
 uvec4 words = ahead_{{ side.name }}[item];
 {% if side.pieces == 2 %}
-tile[slot_{{ side.name }}(stage, 0, free, term)] = words.xz & 0xffffu | words.yw << 16;
-tile[slot_{{ side.name }}(stage, 1, free, term)] = words.xz >> 16 | words.yw & 0xffff0000u;
+tile[slot_{{ side.name }}(stage, 0, free, term)] = words.xy;
+tile[slot_{{ side.name }}(stage, 1, free, term)] = words.zw;
 {% elif split %}
 int slot = slot_{{ side.name }}(stage, 0, {{ "free, term * 2" if side.along_depth else "free * 2, term" }});
 tile[slot] = words.xy;
@@ -72,20 +72,20 @@ void multiply(int stage) {
         [[unroll]] for (int piece = 0; piece < {{ b.pieces }}; piece++)
             EACH_STEP EACH_COLUMN b[piece][step][j] = load_b(stage, piece, my_b + j * {{ n }}, term + step * {{ k }});
         EACH_ROW {
-            Sum large[{{ along }}], small[{{ along }}];
-            EACH_COLUMN large[j] = small[j] = Sum(0.0);
+            Sum part[{{ along }}];
+            EACH_COLUMN part[j] = Sum(0.0);
             EACH_STEP {
                 Left high = load_a(stage, 0, my_a + i * {{ m }}, term + step * {{ k }});
 {% if a.pieces == 2 %}
                 Left low = load_a(stage, 1, my_a + i * {{ m }}, term + step * {{ k }});
-                EACH_COLUMN small[j] = coopMatMulAdd(low, b[0][step][j], small[j]);
+                EACH_COLUMN part[j] = coopMatMulAdd(low, b[0][step][j], part[j]);
 {% endif %}
-                EACH_COLUMN large[j] = coopMatMulAdd(high, b[0][step][j], large[j]);
 {% if b.pieces == 2 %}
-                EACH_COLUMN small[j] = coopMatMulAdd(high, b[1][step][j], small[j]);
+                EACH_COLUMN part[j] = coopMatMulAdd(high, b[1][step][j], part[j]);
 {% endif %}
+                EACH_COLUMN part[j] = coopMatMulAdd(high, b[0][step][j], part[j]);
             }
-            EACH_COLUMN sums[i][j] += large[j] + small[j] * (1.0 / 2048.0);
+            EACH_COLUMN sums[i][j] += part[j];
         }
     }
 }
@@ -119,6 +119,17 @@ float[{{ width }}] {{ name }}(int strip) {
 {% if guard and "term" in guard %}
 float exact_term(int row, int column, int term) {
     {{ guard.term | indent }}
+}
+
+// A result may be small only because its terms cancel. A few of them then outweigh the slack by themselves.
+bool outweighs_slack(int row, int strip, int lane) {
+    int first = split * {{ tiles * tiling.depth }}, count = min({{ tiles * tiling.depth }}, {{ problem.depth }} - first);
+    float weight = 0.0, scales[] = b_scale(strip), slacks[] = b_slack(strip), scale = 0.0, slack = 0.0;
+    [[unroll]] for (int other = 0; other < {{ width }}; other++) if (other == lane) scale = scales[other], slack = slacks[other];
+    [[{{ "dont_unroll" if target.software else "unroll" }}]] for (int i = 0; i < 8; i++)
+        weight += abs(exact_term(row, strip * {{ width }} + lane, first + (count - 1) * (2 * i + 1) / 17));
+    precise float needed = (a_slack(row) + slack) * a_scale(row) * scale;
+    return count >= 17 && weight > needed;
 }
 
 // Every `apart`-th term of one result in float32, from the operands as they were given.
@@ -180,20 +191,26 @@ void finish_strips(int block, int first) {
     }
 {% if guard %}
     // A result is trusted when it is finite and outweighs what its operands' tiniest elements may have lost.
-    uint doubts = 0u;
+    uint doubts = 0u, small = 0u;
     EACH_TURN {
         bool live = locate_strip(block, first + turn, row, strip);
         float scale = a_scale(row), slack = a_slack(row), scales[] = b_scale(strip), slacks[] = b_slack(strip);
         EACH_LANE {
-            int magnitude = floatBitsToInt(results[turn][lane]) & 0x7fffffff;
-            if (live && (magnitude >= 0x7f800000 || !(intBitsToFloat(magnitude) >= slack + slacks[lane])))
-                doubts |= 1u << (turn * {{ width }} + lane);
+            uint bit = live ? 1u << (turn * {{ width }} + lane) : 0u;
+            if (!tpx_isfinite(results[turn][lane])) doubts |= bit;
+            else if (abs(results[turn][lane]) < slack + slacks[lane] && min(scale, scales[lane]) > 0.0) small |= bit;
             precise float unscaled = results[turn][lane] * scale * scales[lane];
             results[turn][lane] = unscaled;
         }
     }
 {% endif %}
 {% if guard and "term" in guard %}
+    [[dont_unroll]] for (int left = bitCount(small); left > 0; left--) {
+        int item = findLSB(small);
+        small ^= 1u << item;
+        locate_strip(block, first + item / {{ width }}, row, strip);
+        if (!outweighs_slack(row, strip, item % {{ width }})) doubts |= 1u << item;
+    }
     if (subgroupBallot(doubts != 0u) != uvec4(0u)) {
         [[dont_unroll]] for (int item = 0; item < {{ together * width }}; item++) {
             locate_strip(block, first + item / {{ width }}, row, strip);

@@ -1,13 +1,7 @@
-{# What the two product kernels share: placing the workgroup, and fetching tiles a step ahead. #}
-{% macro declarations(problem, tiling, sides, scalar, width, finish, fetched_type) %}
+{# What the product kernels share: placing the workgroup, and fetching tiles a step ahead. #}
+{% macro declarations(problem, tiling, scalar, width, finish) %}
 int batch, split, first_a, first_b; // first_a is the tile's first row, first_b its first column
 
-{% for side in sides %}
-{{ fetched_type(side) }} fetch_{{ side.name }}(int free, int tile, int term) {
-    {{ side.fetch | indent }}
-}
-
-{% endfor %}
 void finish(int row, int strip, {{ scalar }} result[{{ width }}]) {
     {{ finish | indent }}
 }
@@ -54,6 +48,10 @@ void place() {
 
 {% macro fetching(sides, tiling, threads, fetched_type) %}
 {% for side in sides %}
+{{ fetched_type(side) }} fetch_{{ side.name }}(int free, int tile, int term) {
+    {{ side.fetch | indent }}
+}
+
 {{ fetched_type(side) }} ahead_{{ side.name }}[{{ items(side, tiling, threads) }}];
 {% endfor %}
 

@@ -11,7 +11,7 @@ shared Quad tile[{{ vectors }}];
 Quad sums[{{ tiling.unit_rows }}][{{ quads }}]{{ ", totals[%d][%d]" % (tiling.unit_rows, quads) if flush }};
 int my_row, my_column, my_slice;
 
-{{ common.declarations(problem, tiling, sides, scalar, width, finish, fetched_type) }}
+{{ common.declarations(problem, tiling, scalar, width, finish) }}
 {{ common.fetching(sides, tiling, threads, fetched_type) }}
 {% for side in sides %}
 {% set run = [tiling.depth // 4, 8] | min %}
@@ -84,8 +84,14 @@ void finish_rows(int block) {
 
 void main() {
     place();
+{% if along > 1 and down > 1 %}
+    // Lanes form squares of four, so that both operands' reads are broadcasts, which take half the time.
+    my_column = LOCAL & 1 | LOCAL >> 1 & {{ along - 2 }};
+    my_row = LOCAL >> 1 & 1 | int(uint(LOCAL) / {{ along }}u) & {{ down - 2 }};
+{% else %}
     my_column = LOCAL & {{ along - 1 }};
-    my_row = int(uint(LOCAL) / {{ along }}u) & {{ down - 1 }};
+    my_row = LOCAL & {{ down - 1 }};
+{% endif %}
     my_slice = {{ "int(uint(LOCAL) / %du)" % (along * down) if tiling.slices > 1 else 0 }};
     EACH_SUM {{ "totals[i][j] = " if flush }}sums[i][j] = Quad(0);
 {{ common.main_loop(tiling, tiles, flush) }}

@@ -21,6 +21,7 @@ class Target(NamedTuple):
     fuses_fma: bool = False  # `fma` is known to round once, which Vulkan does not promise
     matrix: tuple[int, int, int] | None = None  # M, N, K of a cooperative f16 product into f32
     splits_exactly: bool = False  # the matrix unit passed the self-test for split products
+    splits_in_registers: bool = False  # and the one for those that rely on which lane holds what
 
     # Rough rates. They only rank alternatives and size submits.
 

@@ -56,8 +56,3 @@ float tpx_half(float x) {
     precise float rounded = (x + magic) - magic;
     return abs(rounded) > 65504.0 ? uintBitsToFloat(floatBitsToUint(x) & 0x80000000u | 0x7f800000u) : rounded;
 }
-
-int tpx_split_halves(float x) {
-    precise float high = tpx_half(x), low = (x - high) * 2048.0;
-    return int(packHalf2x16(vec2(high, low)));
-}

@@ -43,7 +43,8 @@ float tpx_log_reduced(float x, out int exponent) {
 // exponent * per_octave + log(1 + f) * per_unit, which is a logarithm of x unless x is a special value.
 float tpx_log_assembled(float x, int exponent, float f, float per_octave, float per_unit) {
     precise float result = fma(float(exponent), per_octave, fma(tpx_log_polynomial(f), f * f, f) * per_unit);
-    return x < TPX_LEAST_NORMAL ? (x < 0.0 ? TPX_NAN : -TPX_INFINITY) : x <= TPX_LARGEST ? result : x;
+    float special = x < 0.0 || tpx_isnan(x) ? TPX_NAN : x < TPX_LEAST_NORMAL ? -TPX_INFINITY : x;
+    return floatBitsToUint(x) - 0x00800000u < 0x7f000000u ? result : special;
 }
 
 float tpx_log(float x) {

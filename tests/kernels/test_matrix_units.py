@@ -12,25 +12,31 @@ from tests.kernels.test_shapes import CASES, program
 from tests.oracle import assert_matches_float64, random_inputs
 from tpx.compiler import lower_products
 from tpx.kernels.tiling import candidates
-from tpx.tuning.self_test import splits_exactly
+from tpx.tuning.self_test import KINDS, admitting, passes
 
 PRODUCTS = [name for name in CASES if "product" in name or "convolution" in name]
 
 
+@pytest.fixture(params=KINDS)
+def kind(request, matrix_device):
+    if admitting(matrix_device.target, [request.param]) == matrix_device.target:
+        pytest.skip("this kernel is for other matrix units")
+    return request.param
+
+
 @pytest.fixture
-def forced(matrix_device, monkeypatch, tmp_path):
-    """`forced(pick)` is the device, with every product that can on the matrix tiling `pick(tilings)`."""
+def forced(matrix_device, kind, monkeypatch):
+    """`forced(pick)` is the device, with every product that can on the tiling `pick(tilings)` of one kind."""
     usual, chosen = lower_products.likely_best, []
 
     def force(pick):
         def choose(problem, target):
-            tilings = [tiling for tiling in candidates(problem, target) if tiling.matrix]
+            tilings = [tiling for tiling in candidates(problem, target) if tiling.kind == kind]
             chosen.extend(tilings)
             return pick(tilings) if tilings else usual(problem, target)
 
         monkeypatch.setattr(lower_products, "likely_best", choose)
-        monkeypatch.setattr("tpx.tuning.choices.likely_best", choose)
-        monkeypatch.setenv("TPX_CACHE_DIR", str(tmp_path))
+        monkeypatch.setattr(matrix_device, "identity", (matrix_device.identity, kind))  # its own cache keys
         return matrix_device
 
     yield force
@@ -41,8 +47,8 @@ def least_split(tilings):
     return min(tilings, key=lambda tiling: (tiling.splits, tiling))
 
 
-def test_the_self_test_admits_the_device(matrix_device):
-    assert splits_exactly(matrix_device)
+def test_the_self_test_admits_the_device(matrix_device, kind):
+    assert passes(matrix_device, kind)
 
 
 @pytest.mark.parametrize(
@@ -60,12 +66,12 @@ def spread(generator, shape, decades):
     return generator.standard_normal(shape) * 10 ** generator.uniform(-decades, decades, shape)
 
 
-@pytest.mark.parametrize("decades", [0, 3, 7, 18])
+@pytest.mark.parametrize("decades", [0, 2, 3, 7, 18])
 def test_keeps_the_bound_whatever_the_magnitudes(decades, forced):
     generator = np.random.default_rng(decades)
     a, b = (spread(generator, shape, decades).astype(np.float32) for shape in [(40, 256), (256, 48)])
     a[0], a[1], a[2], a[3] = 0, 1e20, 1e-20, 70000
-    a[4, 0], b[0], b[1:, 5] = 1e19, 0, 0  # the largest element of a row meets only zeros
+    a[4, 0], a[39, 0], b[0], b[1:, 5] = 1e19, 1e7, 0, 0  # the largest element of a row meets only zeros
     result = tpx.loads("a: f32[...]\nb: f32[...]\noutput(y=a @ b)", device=forced(least_split))(a=a, b=b)["y"]
     exact, terms = a.astype(float) @ b, np.abs(a).astype(float) @ np.abs(b)
     representable = terms < 3e38
@@ -76,7 +82,7 @@ def test_infinities_and_nan_come_out_as_in_numpy(forced):
     inputs = random_inputs(a=(40, 128), b=(128, 48))
     inputs["a"][[1, 2, 3, 3], [5, 6, 7, 8]] = np.inf, np.nan, np.inf, -np.inf
     inputs["b"][[9, 5], [4, 6]] = -np.inf, 0
-    assert_matches_float64("a: f32[...]\nb: f32[...]\noutput(a @ b)", forced(least_split), inputs)
+    assert_matches_float64("a: f32[...]\nb: f32[...]\noutput(a @ b, a @ f16(b))", forced(least_split), inputs)
 
 
 @pytest.mark.parametrize(("precision", "scale"), [("f16", 1), ("bf16", 1e15)])

@@ -44,7 +44,7 @@ def _foreign_reads(group: Group, rows: int) -> set[Node] | None:
         operands = Operands(first)
         problem, tiling = operands.problem, operands.tiling
         column, term = variable("column", problem.columns), variable("term", problem.depth)
-        if tiling.matrix or tiling.splits > 1 or problem.depth > MAX_DEPTH or first.dtype != F32:
+        if tiling.kind == "matrix" or tiling.splits > 1 or problem.depth > MAX_DEPTH or first.dtype != F32:
             return None
         if (
             problem.rows != rows

@@ -9,7 +9,7 @@ from tpx.compiler import packing
 from tpx.compiler.kinds import stored
 from tpx.compiler.lower_reductions import reduction
 from tpx.dtypes import F32
-from tpx.ir.contraction import Roles, contract, extents, linked_labels, roles, unlinked, unlinked_operand
+from tpx.ir.contraction import contract, extents, linked_labels, roles, unlinked, unlinked_operand
 from tpx.ir.movement import inverse_order, reshape, transpose
 from tpx.ir.node import Node
 from tpx.kernels import product_cost
@@ -18,6 +18,7 @@ from tpx.target import Target
 
 SHORT_DEPTH = 4  # terms that are unrolled into whatever reads the product
 THIN = 2  # rows or columns that leave nothing for a tile to reuse
+REPACKING_LEVELS = 4  # a convolution that takes longer gains from a level that repacks its filters
 MATRIX_BUFFERS = 12  # both operands in all their forms, and a small epilogue
 
 
@@ -60,14 +61,12 @@ def problem_of(case: Case, choices: Choices) -> Problem:
     if not target.matrix or node.dtype != F32 or target.max_bindings < MATRIX_BUFFERS:
         return problem
     first, second = (packing.pieces(x, choices.precision) for x in node.args)
-    exact_enough = (first, second) == (1, 1) or (
-        target.splits_exactly and problem.depth >= packing.LEAST_DEPTH
-    )
-    if not exact_enough or packing.vector_labels(node, choices.precision) is None:
+    if problem.depth < packing.LEAST_DEPTH and (first, second) != (1, 1):
         return problem
     pending = (x for x, prepared in zip(node.args, case.prepared, strict=True) if not prepared)
     packed = sum(x.size for x in pending if packing.as_half(x) is None)
-    return problem._replace(pieces=(first, second), packed_elements=packed)
+    packable = packing.vector_labels(node, choices.precision) is not None
+    return problem._replace(pieces=(first, second), packed_elements=packed if packable else None)
 
 
 def lower_contract(node: Node, prepared: tuple[bool, ...], choices: Choices) -> Node:
@@ -77,37 +76,31 @@ def lower_contract(node: Node, prepared: tuple[bool, ...], choices: Choices) -> 
         return _as_reduction(unlinked(node), choices.target)
     choices.met[problem] = case
     tiling = choices.tuned.get(problem) or likely_best(problem, choices.target)
-    if not tiling.matrix:
-        return _on_threads(case, problem, tiling, choices.target)
-    packed = packing.pack(node, choices.precision, choices.target)
-    depth = math.prod(extents(packed.plain)[label] for label in packed.roles.summed)
-    return _product(
-        packed.plain, packed.operands, packed.roles, problem._replace(depth=depth), tiling, choices.target
-    )
+    if tiling.kind == "matrix":
+        return _product(packing.pack(node, choices.precision, choices.target), problem, tiling, choices)
+    return _product(_as_given(case, problem, choices.target), problem, tiling, choices)
 
 
-def _on_threads(case: Case, problem: Problem, tiling: Tiling, target: Target) -> Node:
+def _as_given(case: Case, problem: Problem, target: Target) -> packing.Packed:
+    """Operands for the kernels that read them in their own type. Only a convolution's filters are laid out anew."""
     node, plain, linked = case.node, unlinked(case.node), linked_labels(case.node)
     order, sizes, operands = roles(plain.attrs["labels"]), extents(plain), list(node.args)
+    summed = "".join(sorted(order.summed, key=lambda label: label not in linked))
+    long = math.prod(problem[:4]) > REPACKING_LEVELS * target.level_seconds * target.operations_per_second
     for side, own in enumerate(node.attrs["labels"][:2]):
-        summed = "".join(sorted(order.summed, key=lambda label: label not in linked))
-        if linked and case.prepared[side] and set(summed) <= set(own) and sizes[summed[-1]] % 8 == 0:
+        filters = linked and set(summed) <= set(own) and summed[-1] not in linked
+        if filters and (case.prepared[side] or long) and sizes[summed[-1]] % 4 == 0:
             # With channels innermost a tile lies in one tap, so its addresses and masks are found once.
             order = order._replace(summed=summed)
             layout = [own.index(x) for x in order.batch + summed + order.rows + order.columns if x in own]
             operands[side] = transpose(stored(transpose(operands[side], layout)), inverse_order(layout))
     named = {name: unlinked_operand(node, side, operands[side]) for side, name in enumerate("ab")}
-    return _product(plain, named, order, problem, tiling, target)
+    return packing.Packed(plain, named, order)
 
 
-def _product(
-    plain: Node,
-    operands: dict[str, tuple[Node, str]],
-    order: Roles,
-    problem: Problem,
-    tiling: Tiling,
-    target: Target,
-) -> Node:
+def _product(packed: packing.Packed, problem: Problem, tiling: Tiling, choices: Choices) -> Node:
+    plain, operands, order = packed
+    problem = problem._replace(depth=math.prod(extents(plain)[label] for label in order.summed))
     split = tiling.splits > 1
     product = Node(
         "product",
@@ -120,8 +113,9 @@ def _product(
         sizes=tuple(extents(plain).items()),
         problem=problem,
         tiling=tiling,
+        keeps_range=choices.precision == "bf16",
     )
-    return reduction("sum", product, (0,), target) if split else product
+    return reduction("sum", product, (0,), choices.target) if split else product
 
 
 def _as_reduction(node: Node, target: Target) -> Node:

@@ -1,11 +1,11 @@
 """Prepares a contraction's operands for the matrix units, as ordinary nodes that fuse like any others.
 
 An f32 operand is scaled by a power of two for each row, so that its largest element is just under 2¹⁵,
-and each element becomes a word of two f16, high + low·2⁻¹¹ (the idea is Ootomo and Yokota's). That keeps
-22 bits, down to an absolute precision of 2⁻³⁵. So an element of at least 2⁻¹⁰/√K loses no more than √K/2
-units of 2⁻²⁴, well inside the promised 8 + 4√K, and K tinier ones put at most K·2⁻³⁵·2¹⁵ into a result.
-A row that has any gets a *slack*: the least result for which that is another √K/2 units. The kernel
-recomputes in float32 each result under the slack of its row and column, and each that is not finite.
+and each element becomes two f16, high + low (the idea is Ootomo and Yokota's). That keeps 22
+bits, down to an absolute precision of 2⁻²⁵. So an element of at least 1/√K loses no more than √K/2 units
+of 2⁻²⁴, well inside the promised 8 + 4√K, and each tinier one puts at most 2⁻²⁵·2¹⁵ into a result.
+A row's *slack* is the least Σ|term| for which its tiny elements cost another √K/2 units. The kernel
+recomputes in float32 each result that is not finite, or that it cannot show to outweigh the slack.
 """
 
 import math
@@ -15,8 +15,8 @@ from tpx.compiler.kinds import LEAVES, stored
 from tpx.compiler.lower_reductions import reduction
 from tpx.dtypes import F16, F32, I32
 from tpx.ir.contraction import Roles, contract, extents, linked_labels, roles, unlinked, unlinked_operand
-from tpx.ir.movement import inverse_order, pad, replaced, reshape, transpose
-from tpx.ir.node import Node, apply, bitcast, cast, constant, where
+from tpx.ir.movement import concat, inverse_order, pad, replaced, reshape, slice_axis, transpose
+from tpx.ir.node import Node, apply, bitcast, cast, where
 from tpx.target import Target
 
 LEAST_DEPTH = 64  # below it, the bound leaves no room for the bits that splitting drops
@@ -97,7 +97,7 @@ def pack(node: Node, precision: str, target: Target) -> Packed:
             packed = as_half(x) or cast(x, F16)
         else:
             axes = tuple(axis for axis, label in enumerate(own) if label not in kept)
-            packed, per_row = _split(x, axes, depth, precision == "f32", target)
+            packed, per_row = _scaled(x, axes, depth, precision == "f32", target)
             named |= {f"{name}_{kind}": (stored(value), kept) for kind, value in per_row.items()}
         layout = list(range(x.ndim))
         if own[-1] != inner[side]:  # rows first and the vector label last, so that a tile's rows are runs
@@ -112,26 +112,43 @@ def _laid_out(x: Node, layout: list[int], length: int) -> Node:
     """`x`, read from memory in which its axes are in this order and the last one is whole vectors."""
     ordered = transpose(x, layout)
     ordered = pad(ordered, x.ndim - 1, 0, -ordered.shape[-1] % length)
+    if x.dtype == F32:
+        ordered = _split(ordered)
     return transpose(ordered if ordered.op in LEAVES else stored(ordered), inverse_order(layout))
+
+
+def _split(x: Node) -> Node:
+    """Each four elements as four words: two that hold their high pieces, and two their low ones."""
+    pairs = reshape(x, (*x.shape[:-1], x.shape[-1] // 4, 2, 2))
+    high = cast(cast(pairs, F16), F32)
+    words = []
+    for piece in (high, pairs - high):
+        lower, upper = (slice_axis(piece, x.ndim + 1, i, 1) for i in range(2))
+        words.append(Node("pack_halves", (lower, upper), lower.shape, I32))
+    return reshape(concat(words, x.ndim), x.shape)
 
 
 def _power_of_two(exponent: Node) -> Node:
     return bitcast(apply("shift_left", exponent + 127, 23), F32)
 
 
-def _split(
+def _scaled(
     x: Node, axes: tuple[int, ...], depth: int, exact: bool, target: Target
 ) -> tuple[Node, dict[str, Node]]:
-    """`x` in f16, as pairs if `exact`; and what the kernel needs to know of each row."""
+    """`x` scaled, and in f16 unless `exact`; and what the kernel needs to know of each row."""
     magnitude = bitcast(x, I32) & MAGNITUDE
-    exponent = apply("shift_right", reduction("max", magnitude, axes, target), 23) - 127
+    largest = reduction("max", magnitude, axes, target)
+    exponent = apply("shift_right", largest, 23) - 127
     exponent = apply("minimum", apply("maximum", exponent, -EXPONENT_RANGE), EXPONENT_RANGE) - TOP_EXPONENT
-    scale, kept_shape = _power_of_two(exponent), tuple(1 if a in axes else n for a, n in enumerate(x.shape))
+    scale = where(largest > 0, _power_of_two(exponent), 0)  # a row of zeros is beyond doubt
+    kept_shape = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape))
     scaled = x * reshape(_power_of_two(-exponent), kept_shape)
     if not exact:
         return cast(scaled, F16), {"scale": scale}
 
-    least = reduction("min", (magnitude - 1) & MAGNITUDE, axes, target)  # zeros wrap around, out of the way
-    has_tiny = least < bitcast(scale * (2.0**-10 / math.sqrt(depth)), I32)
-    slack = where(has_tiny, constant(32 * math.sqrt(depth), F32), 0)
-    return Node("split_halves", (scaled,), x.shape, I32), {"scale": scale, "slack": slack}
+    # Σ (limit / element)² is at least the number of elements under the limit, and needs no scale in advance.
+    inverse = bitcast(0x7F000000 - apply("minimum", magnitude, 0x7E800000), F32)  # at least 1 / |x|
+    spread = reduction("sum", where(magnitude > 0, inverse * inverse, 0), axes, target)
+    tiny = apply("minimum", apply("floor", spread * scale * scale * (1.001 / depth)), depth)
+    slack = tiny * (2.0**15 / math.sqrt(depth))
+    return scaled, {"scale": scale, "slack": slack}

@@ -128,8 +128,8 @@ _function("gelu", special.gelu, 14, _gelu_slope)
 _define("random_bits", special.philox, cost=35, int="tpx_philox({0}, {1}, {2}, {3}, {4})")
 # The upper half of the unsigned 64-bit product, which maps random bits to a range.
 _define("mul_high", special.mul_high, int="tpx_mul_high({0}, {1})")
-# From f32 to an i32 that holds two f16, high and low, with x ≈ high + low·2⁻¹¹; for the matrix units.
-_define("split_halves", special.split_halves, cost=10, float="tpx_split_halves({0})")
+# Two f32, rounded to f16, as the lower and the upper half of an i32.
+_define("pack_halves", special.pack_halves, float="int(packHalf2x16(vec2({0}, {1})))")
 
 # The GLSL of conversions depends on both types; tpx.kernels.scalars has it.
 PRIMITIVES["cast"] = Primitive(

@@ -32,9 +32,8 @@ def power(a: Array, b: Array) -> Array:
     return np.where((b < 0) & (np.abs(a) != 1), 0, np.power(a, np.where(b < 0, b & 1, b)))
 
 
-def split_halves(x: Array) -> Array:
-    high = x.astype(np.float16)
-    return np.stack([high, ((x - high) * 2048).astype(np.float16)], axis=-1).view(np.int32)[..., 0]
+def pack_halves(lower: Array, upper: Array) -> Array:
+    return np.stack([lower, upper], axis=-1).astype(np.float16).view(np.int32)[..., 0]
 
 
 def _unsigned(x: Array) -> Array:

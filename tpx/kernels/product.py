@@ -19,9 +19,11 @@ from tpx.kernels.group import Group, Shader
 from tpx.kernels.index import ZERO, Expr, Index, Within, flatten, unflatten, variable
 from tpx.kernels.scalars import GLSL_TYPES, Scalars, literal
 from tpx.kernels.stores import store_members
-from tpx.kernels.tiling import Problem, Tiling
+from tpx.kernels.tiling import REGISTER_STEP, Problem, Tiling
 from tpx.kernels.views import VIEWS
 from tpx.target import Target
+
+LABELS = {"thread": "", "matrix": ", matrix units", "register": ", matrix units from registers"}
 
 
 class Operands:
@@ -103,13 +105,54 @@ class _Product(Operands):
             "pieces": 8 // width,
         }
 
+    def register_side(self, name: str) -> dict[str, Any]:
+        """How a lane fetches eight terms of each of the rows that it holds; see shaders/register_split.comp."""
+        side = "ab".index(name)
+        size, held = self.problem[1 + side], self.tiling[4 + side] // 8
+        step = variable("tile", -(-self.problem.depth // REGISTER_STEP)) * REGISTER_STEP
+        terms = [step + variable("quad", 4) * 4 + (k // 4 * 16 + k % 4) for k in range(8)]
+        # A lane takes neighbouring rows where they are a vector in memory.
+        run = min(held, 4)
+        blocked = size % held == 0 and access.is_vector(
+            lambda i: access.main_position(
+                self.group.inputs, *self.element(name, variable("free", size // run) * run + i, terms[0])
+            ),
+            run,
+        )
+        code = self.code()
+        for r in range(held):
+            # Rows past the edge repeat real ones, since they take part in the scale.
+            if blocked:
+                block = code.let("int", f"min(int(uint(first) / {held}u) + g, {size // held - 1})", "i")
+                free = variable(block, size // held) * held + r
+            else:
+                free = variable(code.let("int", f"min(first + g + {8 * r}, {size - 1})", "i"), size)
+            for k, term in enumerate(terms):
+                code.line(f"values[{r}][{k}] = {self._term(code, name, free, term)};")
+        pieces = self.problem.pieces[side]
+        return {
+            "name": name,
+            "size": size,
+            "held": held,
+            "blocked": blocked,
+            "pieces": pieces,
+            "scaled": pieces == 2 or self.node.attrs["keeps_range"],
+            "fetch": code.text,
+            "element": self._fetch(name, [(variable("free", size), step + variable("term", REGISTER_STEP))]),
+        }
+
+    def _term(self, code: Scalars, name: str, free: Expr, term: Expr) -> str:
+        """Terms past the depth are zero."""
+        value, exists = (
+            code.value(*self.element(name, free, term)),
+            code.holds([Within(term, self.problem.depth)]),
+        )
+        return f"{exists} ? {value} : {literal(0, self.node.dtype)}" if exists else value
+
     def _fetch(self, name: str, lanes: list[tuple[Expr, Expr]]) -> str:
-        """Terms past the depth are zero. Rows past the edge hold anything, since they are never stored."""
-        code, values = self.code(), []
-        for free, term in lanes:
-            value = code.value(*self.element(name, free, term))
-            exists = code.holds([Within(term, self.problem.depth)])
-            values.append(f"{exists} ? {value} : {literal(0, self.node.dtype)}" if exists else value)
+        """Rows past the edge hold anything, since they are never stored."""
+        code = self.code()
+        values = [self._term(code, name, free, term) for free, term in lanes]
         code.line(f"return {values[0] if len(values) == 1 else 'Quad(' + ', '.join(values) + ')'};")
         return code.text
 
@@ -150,7 +193,8 @@ class _Product(Operands):
         """Results that a thread finishes at a time: four if they are a vector and threads are few."""
         tiling, columns = self.tiling, self.problem.columns
         row, first = variable("row", self.problem.rows), variable("strip", max(columns // 4, 1)) * 4
-        if columns % 4 or (not tiling.matrix and tiling.rows * tiling.columns < 4 * threads):
+        together = tiling.rows * tiling.columns // (tiling.unit_rows // 16 if tiling.matrix else 1)
+        if columns % 4 or (tiling.kind != "matrix" and together < 4 * threads):
             return 1
         return (
             4
@@ -201,11 +245,11 @@ def generate(group: Group, target: Target) -> Shader:
     width = product.strip_width(threads)
     label = "{}×{}×{} in {}×{}×{} tiles".format(*problem[1:4], *tiling[1:4])
     return shader(
-        "matrix_product.comp" if tiling.matrix else "thread_product.comp",
+        f"{tiling.kind}_product.comp",
         product.buffers,
         threads,
         tiling.groups(problem),
-        label + (", matrix units" if tiling.matrix else ""),
+        label + LABELS[tiling.kind],
         subgroup=target.subgroup if tiling.matrix else 0,
         target=target,
         problem=problem,
@@ -214,7 +258,8 @@ def generate(group: Group, target: Target) -> Shader:
         tiles=tiling.tiles(problem),
         flush=tiling.flush(problem),
         vectors=tiling.shared_bytes(problem, target) // 16,
-        sides=[product.side("a"), product.side("b")],
+        sides=[(product.register_side if tiling.kind == "register" else product.side)(name) for name in "ab"],
+        steps=-(-problem.depth // REGISTER_STEP),
         width=width,
         finish=product.finish(width),
         guard=product.guard(width),

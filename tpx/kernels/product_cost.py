@@ -11,7 +11,9 @@ def kernel_seconds(problem: Problem, tiling: Tiling, target: Target) -> float:
     threads, tiles, groups = tiling.threads(target), tiling.tiles(problem), tiling.groups(problem)
     area, edge = tiling.rows * tiling.columns, tiling.rows + tiling.columns
     reuse = 1 / tiling.unit_rows + 1 / tiling.unit_columns
-    if tiling.matrix:
+    if tiling.kind == "register":
+        issue = tiling.depth * area * (0.09 + 8 * reuse) / 128
+    elif tiling.matrix:
         products, pieces = sum(problem.pieces) - 1, sum(problem.pieces) / 2
         issue = tiling.depth * (area * max(products / 1200, pieces * reuse / 64) + edge * pieces / 48)
     else:
@@ -35,7 +37,7 @@ def seconds(problem: Problem, tiling: Tiling, target: Target) -> float:
     if tiling.splits > 1:
         partial_bytes = 4 * problem.batch * problem.rows * problem.columns * tiling.splits
         total += 1.3 * target.level_seconds + 2 * partial_bytes / target.bytes_per_second
-    if tiling.matrix and problem.packed_elements:
+    if tiling.kind == "matrix" and problem.packed_elements:
         total += (3 if problem.linked else 1.5) * target.level_seconds
         total += 10 * problem.packed_elements / target.bytes_per_second
     return total

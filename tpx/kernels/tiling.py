@@ -9,6 +9,8 @@ from tpx.target import Target
 
 HALVES = 8  # in one 16-byte vector
 LONGEST_LOOP = 8192  # terms for one workgroup; some drivers cap the iterations of an invocation
+LEAST_LINKED_SPLIT = 256  # terms
+REGISTER_STEP = 32  # terms that a subgroup splits at once
 
 
 class Problem(NamedTuple):
@@ -20,7 +22,7 @@ class Problem(NamedTuple):
     depth: int
     linked: bool = False
     pieces: tuple[int, int] = (2, 2)  # f16 pieces of each operand on matrix units; (0, 0) rules them out
-    packed_elements: int = 0  # that `process` must first convert for the matrix units
+    packed_elements: int | None = 0  # that `process` must pack for a staged tile; None if that cannot be done
 
 
 class Tiling(NamedTuple):
@@ -31,8 +33,12 @@ class Tiling(NamedTuple):
     unit_rows: int  # of a thread's share, or on matrix units a subgroup's
     unit_columns: int
     slices: int  # teams in a workgroup that share out the depth
-    stages: int  # copies of the tile in shared memory
+    stages: int  # copies of the tile in shared memory; with none, subgroups split operands in registers
     splits: int  # workgroups that share out the depth
+
+    @property
+    def kind(self) -> str:
+        return "thread" if not self.matrix else "matrix" if self.stages else "register"
 
     def units(self) -> int:
         return self.rows // self.unit_rows * (self.columns // self.unit_columns) * self.slices
@@ -60,10 +66,11 @@ class Tiling(NamedTuple):
             operands = (self.rows + self.columns) * self.depth * 4 * self.stages
             return max(operands, self.units() * 4 * self.unit_columns * 4)
         assert target.matrix
+        results = self.units() * target.matrix[0] * (self.unit_columns + 4) * 4
         sides = zip((self.rows, self.columns), problem.pieces, strict=True)
         # Either orientation, with a vector of padding in each line.
         halves = sum(max(n * (self.depth * p + HALVES), self.depth * (n * p + HALVES)) for n, p in sides)
-        return max(halves * 2 * self.stages, self.units() * target.matrix[0] * (self.unit_columns + 4) * 4)
+        return max(halves * 2 * self.stages, results)
 
 
 def _fitting(extents: tuple[int, ...], size: int) -> list[int]:
@@ -119,10 +126,29 @@ def _matrix_shapes(problem: Problem, target: Target) -> Iterator[Tiling]:
                     yield shape
 
 
+def _register_shapes(problem: Problem) -> Iterator[Tiling]:
+    extents = (16, 32, 64)
+    for unit in itertools.product(_fitting(extents, problem.rows), _fitting(extents, problem.columns)):
+        for down, along, slices in itertools.product((1, 2, 4), (1, 2, 4), (1, 2, 4, 8, 16)):
+            shape = Tiling(True, unit[0] * down, unit[1] * along, REGISTER_STEP * slices, *unit, slices, 0, 1)
+            used = all(
+                n == 1 or n * part < 2 * whole
+                for n, part, whole in zip(
+                    (down, along, slices), (*unit, REGISTER_STEP), problem[1:4], strict=True
+                )
+            )
+            most = 16 if sum(unit) <= 64 else 8  # subgroups whose registers fit in a core
+            if used and 2 <= shape.units() <= most and (sum(unit) < 128 or problem.pieces == (1, 1)):
+                yield shape
+
+
 def candidates(problem: Problem, target: Target) -> list[Tiling]:
     shapes = list(_thread_shapes(problem, target))
     if target.matrix and all(problem.pieces):
-        shapes += _matrix_shapes(problem, target)
+        if problem.packed_elements is not None and (target.splits_exactly or problem.pieces == (1, 1)):
+            shapes += _matrix_shapes(problem, target)
+        if target.splits_in_registers:
+            shapes += _register_shapes(problem)
     found = []
     for shape in shapes:
         if (
@@ -132,10 +158,16 @@ def candidates(problem: Problem, target: Target) -> list[Tiling]:
             continue
         longest = LONGEST_LOOP
         if shape.matrix:  # it has no second set of accumulators, so its chain of additions is the whole loop
-            links = 64 if problem.pieces == (1, 1) else 2.5 * shape.depth
+            links = (
+                64 if problem.pieces == (1, 1) and shape.stages else 2.5 * min(shape.depth, 32 * shape.slices)
+            )
             longest = min(longest, int(links * math.sqrt(problem.depth)))
         least, tiles = -(-problem.depth // longest), shape.tiles(problem)
+        # On matrix units, the result of a split that lies wholly in a convolution's padding is in doubt.
+        most = max(
+            problem.depth // LEAST_LINKED_SPLIT if shape.kind == "matrix" and problem.linked else tiles, least
+        )
         filling = [-(-target.cores * n // 2) // shape.groups(problem) for n in (1, 2, 4, 6, 8)]
-        for splits in {least, *(min(n, tiles) for n in filling if n > least)}:
+        for splits in {least, *(min(n, most) for n in filling if n > least)}:
             found.append(shape._replace(splits=-(-tiles // -(-tiles // splits))))
     return sorted(set(found))

@@ -42,8 +42,9 @@ class _Race(NamedTuple):
     tiling: Tiling
 
 
-def microseconds(executor: "VulkanExecutor") -> float:
-    times = max(1, min(200, int(TIMED_MILLISECONDS / max(executor.process().execute_ms, 1e-3))))
+def microseconds(executor: "VulkanExecutor", milliseconds: float = TIMED_MILLISECONDS) -> float:
+    """Device time of one `process`, in the best of three batches of about that length."""
+    times = max(1, min(200, int(milliseconds / max(executor.process().execute_ms, 1e-3))))
     return min(executor.process(times).execute_ms for _ in range(3)) * 1e3 / times
 
 

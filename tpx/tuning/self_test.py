@@ -1,6 +1,7 @@
 """Vulkan leaves a matrix unit's inner precision open, so each device must show that it can split products."""
 
 import contextlib
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,11 +13,13 @@ from tpx.errors import DeviceError
 from tpx.ir.contraction import contract
 from tpx.ir.sources import placeholder
 from tpx.kernels.tiling import candidates
+from tpx.target import Target
 from tpx.tuning.trial import Trial, is_right, start
 
 if TYPE_CHECKING:
     from tpx.devices import VulkanDevice
 
+KINDS = ("matrix", "register")
 SIDE = 64
 DEPTH = 128
 
@@ -27,27 +30,36 @@ def _hard_operands() -> dict[str, Array]:
     a, b = generator.uniform(1, 2, (2, SIDE, DEPTH))  # all positive, so that truncation adds up
     a[16:32] *= generator.choice([-1, 1], (16, DEPTH))
     a[32:48, 1:] *= 2.0**-13  # small terms after a large one
-    a[48:, 1:] *= 2.0**-27  # pieces that are subnormal, and whose errors nothing hides
+    a[48:, 1:] *= 2.0**-17  # low pieces that are subnormal, and whose errors nothing hides
+    a[56:, 1:] *= 2.0**-7
     b[32:, 0] = 0
     return {"a": a.astype(np.float32), "b": b.astype(np.float32)}
 
 
-def _passes(device: "VulkanDevice") -> bool:
-    target, operand = device.target._replace(splits_exactly=True), placeholder("x", (SIDE, DEPTH), F32)
+def _passes(device: "VulkanDevice", kind: str) -> bool:
+    target, operand = admitting(device.target, KINDS), placeholder("x", (SIDE, DEPTH), F32)
     node = contract(operand, operand, ("mk", "nk", "mn"), (SIDE, SIDE))
     trial, inputs = Trial(Case(node, (False, False)), Choices(target, "f32", {}, {})), _hard_operands()
-    tilings = [tiling for tiling in candidates(trial.problem, target) if tiling.matrix and tiling.splits == 1]
+    tilings = [t for t in candidates(trial.problem, target) if t.kind == kind and t.splits == 1]
     if not tilings:
         return False
     with contextlib.closing(start(device, trial.plan(tilings[0]), inputs)) as executor:
         return is_right(executor, trial.expected(inputs))
 
 
-def splits_exactly(device: "VulkanDevice") -> bool:
-    key = (cache.code_stamp(), device.identity)
+def admitting(target: Target, kinds: Collection[str]) -> Target:
+    """The target with these kinds of product kernel allowed, as far as its matrix units could run them."""
+    return target._replace(
+        splits_exactly="matrix" in kinds and target.matrix is not None,
+        splits_in_registers="register" in kinds and (target.matrix, target.subgroup) == ((16, 16, 16), 32),
+    )
+
+
+def passes(device: "VulkanDevice", kind: str) -> bool:
+    key = (cache.code_stamp(), device.identity, kind)
     if (verdict := cache.load("verdict", key)) is None:
         try:
-            verdict = bytes([_passes(device)])
+            verdict = bytes([_passes(device, kind)])
         except DeviceError:
             return False
         cache.store("verdict", key, verdict)
