@@ -24,8 +24,9 @@ class Stopwatch:
 
         def planned(subject, tiling):
             made = plan(subject, tiling)
-            if len(self.plans) == self.wrong:  # its result is then looked for where an operand lies
-                made = made._replace(outputs={"y": made.inputs["a"]})
+            if len(self.plans) == self.wrong:  # one operand then lands on the other
+                a, b = made.inputs["a"], made.inputs["b"]
+                made = made._replace(inputs={"a": a, "b": b._replace(offset=a.offset)})
             self.tilings.append(tiling)
             self.plans.append(made)
             return made
@@ -127,7 +128,7 @@ def test_the_command_tunes_a_convolution_without_data(vulkan, capsys):
         (["-e", PRODUCT, "--effort", "1"], 0, "default µs"),
         (["-e", "output(sum(arange(9)))"], 0, "nothing to tune"),
         (["-e", PRODUCT, "--device", "cpu"], 2, "NumPy has no kernels to tune"),
-        (["-e", "a: f32[n, n]; output(a @ a)"], 1, "'a'"),
+        (["-e", "a: f32[n, n]; output(a @ a)"], 1, "the input a is missing"),
     ],
 )
 def test_what_the_command_says(vulkan, capsys, words, status, message):

@@ -14,8 +14,16 @@ def bench(
     text: Text = None,
     bundles: Bundles = None,
     only: Annotated[
-        list[str] | None, typer.Option("--only", metavar="NAME", help="Run just this row of the suite.")
+        list[str] | None,
+        typer.Option(
+            "--only",
+            metavar="NAME",
+            help="Just this row of the suite, or the cases of --ops with these words.",
+        ),
     ] = None,
+    ops: Annotated[
+        bool, typer.Option("--ops", help="Time every instruction, as a share of the device's roof.")
+    ] = False,
     device: DeviceChoice = "auto",
     no_fuse: NoFuse = False,
     precision: Precision = "f32",
@@ -31,6 +39,7 @@ def bench(
     Examples:
       tpx bench
       tpx bench --only matmul1024 --only softmax --precision f16
+      tpx bench --ops --only sort --only 'conv2d grad'
       tpx bench net.tp x=batch.npy -i model.safetensors --json
     """
     from tpx.api import Program
@@ -40,6 +49,11 @@ def bench(
     from tpx.lang.module import read
     from tpx.values import name_hint
 
+    if ops:
+        if arguments or text is not None or bundles:
+            raise UsageError("--ops times the instructions, and does not go with a program")
+        _bench_ops(only or [], device, not no_fuse, precision, json, quiet)
+        return
     if arguments or text is not None:
         if only:
             raise UsageError("--only picks rows of the suite, and does not go with a program")
@@ -58,3 +72,19 @@ def bench(
     rows = {name: Program(read(paths[name]), device, not no_fuse, precision, seed) for name in only or paths}
     results = (measure_row(program, name) for name, program in rows.items())
     show_results(next(iter(rows.values())), list(rows), results, json, quiet)
+
+
+def _bench_ops(only: list[str], choice: str, fuse: bool, precision: str, json: bool, quiet: bool) -> None:
+    from tpx.api import loads
+    from tpx.cli.render.ops_bench import show_shares
+    from tpx.devices import VulkanDevice
+    from tpx.ops_bench.cases import cases
+    from tpx.ops_bench.timing import DIVISOR_ON_A_CPU, Stopwatch, compiled
+
+    device = loads("", choice, precision=precision).device  # checks the options as for any program
+    if not isinstance(device, VulkanDevice):
+        raise UsageError("--ops times kernels, and NumPy has none", hint="see `tpx devices`")
+    chosen = cases(only, DIVISOR_ON_A_CPU if device.target.software else 1)
+    with Stopwatch(device, chosen) as stopwatch:
+        results = map(stopwatch.time, compiled(device, chosen, precision, fuse))
+        show_shares(device, stopwatch, results, json, quiet)

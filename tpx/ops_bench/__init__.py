@@ -1,0 +1,1 @@
+"""Times every instruction alone, to find the slow corners."""
