@@ -23,10 +23,11 @@ class Stopwatch:
         plan = trial.Trial.plan
 
         def planned(subject, tiling):
-            made = plan(subject, tiling)
-            if len(self.plans) == self.wrong:  # one operand then lands on the other
-                a, b = made.inputs["a"], made.inputs["b"]
-                made = made._replace(inputs={"a": a, "b": b._replace(offset=a.offset)})
+            outputs = subject.graph.outputs
+            with monkeypatch.context() as patch:
+                if len(self.plans) == self.wrong:
+                    patch.setitem(outputs, "y", outputs["y"] * 1.001)
+                made = plan(subject, tiling)
             self.tilings.append(tiling)
             self.plans.append(made)
             return made

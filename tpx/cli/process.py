@@ -14,7 +14,7 @@ from typing import NoReturn
 INTERRUPTED = 128 + signal.SIGINT
 GRACE_SECONDS = 1.0
 SHOW_CURSOR = b"\x1b[?25h"
-DEVICE_COMMANDS = ("run", "bench", "explain")
+DEVICE_COMMANDS = ("run", "bench", "explain", "tune")
 
 _status = 1
 
