@@ -5,7 +5,7 @@ import threading
 from typing import TYPE_CHECKING
 
 from tpx import cache, plan
-from tpx.errors import DeviceError, UsageError
+from tpx.errors import DeviceError, ImagePlacementError, UsageError
 from tpx.executor import Device, DeviceInfo, Job
 from tpx.target import Target
 
@@ -35,15 +35,25 @@ class VulkanDevice:
         self.pipelines = PipelineFactory(self._context)
 
     def build(self, job: Job) -> "VulkanExecutor":
+        try:
+            return self._build(job, with_images=True)
+        except ImagePlacementError:
+            return self._build(job, with_images=False)
+
+    def _build(self, job: Job, with_images: bool) -> "VulkanExecutor":
+        """A plan without images replaces the one that did not fit."""
         tuning = cache.load("tuning", self.identity)
         key = (cache.code_stamp(), self.identity, tuning, job.key, job.fuse, job.precision, job.carry)
-        if saved := cache.load("plan", key):
+        if with_images and (saved := cache.load("plan", key)):
             return self.load(plan.from_bytes(saved), key)
         from tpx.compiler.compile import compile_graph
         from tpx.tuning.choices import choices_for
 
         graph = job.trace()
-        made = compile_graph(graph, choices_for(self, graph, job.precision), job.fuse, job.carry)
+        choices = choices_for(self, graph, job.precision)
+        if not with_images:
+            choices = choices._replace(target=choices.target._replace(image_side=0))
+        made = compile_graph(graph, choices, job.fuse, job.carry)
         cache.store("plan", key, plan.to_bytes(made))
         return self.load(made, key)
 

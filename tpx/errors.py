@@ -52,3 +52,7 @@ class DeviceError(Error):
     """The device is missing, failed, or is too small."""
 
     status = 3
+
+
+class ImagePlacementError(DeviceError):
+    """The driver's image does not fit the range that the plan keeps for it."""

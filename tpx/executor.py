@@ -86,6 +86,7 @@ class Executor(Protocol):
     signature: Signature
     arena_bytes: int
     dispatches: int  # executed in one `process`
+    samples: bool  # whether it reads images through a sampler, whose weights have 8 bits
 
     def write(self, name: str, array: Array) -> Timing:
         """Set an input to an array of exactly its type and shape, in any memory order."""

@@ -1,11 +1,11 @@
-"""What to run, as plain data. The compiler makes a plan without a device; the runtime knows no instruction."""
+"""What to run, as plain data. A plan is made without a device, and the runtime knows no instruction."""
 
 import base64
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from tpx.dtypes import DType
+from tpx.dtypes import DType, Shape
 from tpx.errors import Span
 from tpx.executor import Fault, Record, Signature, TensorType
 
@@ -29,10 +29,11 @@ class Kernel(NamedTuple):
     buffers: int
     by_address: bool  # buffers arrive as addresses in the push constants, not as descriptors
     subgroup: int  # the subgroup size that it needs, or 0
+    images: tuple[int, ...] = ()  # which of its buffers are sampled images, always bound by descriptor
 
 
 class Dispatch(NamedTuple):
-    kernel: int  # an index into Plan.kernels
+    kernel: int | None  # an index into Plan.kernels; None copies the first range into the second, an image
     groups: int
     ranges: tuple[Range, ...]  # one for each buffer of the kernel
     written: tuple[int, ...]  # which of them it writes
@@ -42,6 +43,7 @@ class Dispatch(NamedTuple):
     bytes_moved: int
     flops: int
     seconds: float  # an estimate, which sizes submits
+    images: tuple[tuple[int, Shape], ...] = ()  # which ranges hold images, and their layers, height and width
 
 
 class Level(NamedTuple):
@@ -120,7 +122,7 @@ def from_bytes(data: bytes) -> Plan:
     raw: Any = plan
     return plan._replace(
         signature=_signature(*raw.signature),
-        kernels=tuple(Kernel(k[0], k[1], base64.b64decode(k[2]), *k[3:]) for k in raw.kernels),
+        kernels=tuple(map(_kernel, raw.kernels)),
         inputs={name: Range(*place) for name, place in plan.inputs.items()},
         outputs={name: Range(*place) for name, place in plan.outputs.items()},
         weights=tuple(plan.weights),
@@ -145,6 +147,11 @@ def _signature(inputs: Any, outputs: Any, defaulted: Any, faults: Any, records: 
     )
 
 
+def _kernel(raw: Any) -> Kernel:
+    kernel = Kernel(*raw)
+    return kernel._replace(spirv=base64.b64decode(kernel.spirv), images=tuple(kernel.images))
+
+
 def _steps(raw: Any) -> tuple[Step, ...]:
     return tuple(Level(tuple(map(_dispatch, step[0]))) if len(step) == 1 else _loop(*step) for step in raw)
 
@@ -161,4 +168,5 @@ def _dispatch(raw: Any) -> Dispatch:
         written=tuple(dispatch.written),
         instructions=tuple(dispatch.instructions),
         spans=tuple(Span(*span) for span in dispatch.spans),
+        images=tuple((slot, tuple(shape)) for slot, shape in dispatch.images),
     )

@@ -22,6 +22,8 @@ class Target(NamedTuple):
     matrix: tuple[int, int, int] | None = None  # M, N, K of a cooperative f16 product into f32
     splits_exactly: bool = False  # the matrix unit passed the self-test for split products
     splits_in_registers: bool = False  # and the one for those that rely on which lane holds what
+    image_side: int = 0  # of the largest f32 image that a sampler filters linearly, with 8-bit weights
+    image_layers: int = 0
 
     # Rough rates. They only rank alternatives and size submits.
 

@@ -64,7 +64,8 @@ def test_finite_differences(text):
 
 
 @pytest.mark.parametrize(
-    "text", [text for text in TEXTS if text in torch_cases.CASES or text in numpy_cases.ALGEBRA]
+    "text",  # a sampler's 8-bit weights have tests of their own
+    [t for t in TEXTS if (t in torch_cases.CASES or t in numpy_cases.ALGEBRA) and "texture(" not in t],
 )
 def test_gradients_in_f32(run, text):
     """These are the gradients that run as products and scattered sums of their own."""

@@ -13,7 +13,9 @@ from tpx.lang.catalog import instructions
 
 
 @pytest.mark.parametrize("text", [*numpy_cases.CASES, *torch_cases.CASES])
-def test_value(run, text):
+def test_value(run, text, request):
+    if "texture(" in text and request.node.callspec.params["run"] != "cpu":
+        pytest.skip("a sampler has 8-bit weights; test_texture.py compares it with NumPy")
     if function := numpy_cases.CASES.get(text):
         with np.errstate(all="ignore"):
             expected = function(**arguments_of(function))

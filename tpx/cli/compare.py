@@ -15,6 +15,7 @@ from tpx.values import as_tensor, name_hint, shaped
 
 RELATIVE_TOLERANCES = {"f32": 1e-4, "f16": 2e-2, "f16-math": 4e-2, "bf16": 1e-1}
 F16_OUTPUT_TOLERANCE = 4e-3
+SAMPLER_TOLERANCE = 2.0**-6  # of the largest magnitude: two 8-bit weights, between values of either sign
 
 
 class DifferenceError(Error):
@@ -27,6 +28,7 @@ class Tolerance(NamedTuple):
     rtol: float | None
     atol: float | None
     precision: str
+    sampled: bool = False  # the device's sampler had a part in the outputs
 
     def bounds(self, dtype: np.dtype[Any], magnitude: float) -> tuple[float, float]:
         rtol = self.rtol
@@ -35,7 +37,9 @@ class Tolerance(NamedTuple):
         if rtol is None:
             rtol = max(RELATIVE_TOLERANCES[self.precision], F16_OUTPUT_TOLERANCE * (dtype == np.float16))
         # An element that cancels to almost nothing keeps the error of its larger neighbours.
-        return rtol, rtol / 10 * magnitude if self.atol is None else self.atol
+        return rtol, max(
+            rtol / 10, SAMPLER_TOLERANCE * self.sampled
+        ) * magnitude if self.atol is None else self.atol
 
 
 class Verdict(NamedTuple):

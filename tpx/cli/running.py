@@ -169,7 +169,7 @@ class _Job:
             self.oracle = self.resources.enter_context(exact.compile(values, carry=self.options.carry))
 
     def _compare(self, results: Mapping[str, Array], expected: Mapping[str, Any]) -> None:
-        tolerance, verdicts = self.options.tolerance, []
+        tolerance, verdicts = self.options.tolerance._replace(sampled=self.run.executor.samples), []
         if self.oracle:
             self.oracle.process()
             for name, got in results.items():

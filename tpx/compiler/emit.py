@@ -7,7 +7,7 @@ from tpx.compiler.fuse import Task
 from tpx.compiler.memory import Memory, Parities, by_level
 from tpx.compiler.stage import Stage
 from tpx.errors import DeviceError
-from tpx.ir.node import Region
+from tpx.ir.node import Node, Region
 from tpx.kernels import chain, ordered, product, reduce
 from tpx.kernels import map as map_kernel
 from tpx.kernels.group import Group, Shader
@@ -58,24 +58,33 @@ class Emitter:
 
     def _dispatch(self, task: Task, parities: Parities) -> Dispatch:
         group = task.group
-        if task not in self._shaders:
-            self._shaders[task] = GENERATORS[group.kind](group, self._target)
-        shader = self._shaders[task]
+        kernel, groups, buffers, label = self._launch(task)
         written = {*group.outputs, *group.overwrites.values()}
         origins = {node.origin for node in task.nodes if node.args} or {group.members[0].origin}
         ordered_origins = sorted(origins, key=lambda origin: (origin.span or (), origin.name))
         return Dispatch(
-            kernel=self._kernel(group.kind, shader),
-            groups=shader.groups,
-            ranges=tuple(self._memory.tensor(node, parities).range for node in shader.buffers),
-            written=tuple(i for i, node in enumerate(shader.buffers) if node in written),
-            label=f"{group.kind}, {shader.label}",
+            kernel=kernel,
+            groups=groups,
+            ranges=tuple(self._memory.tensor(node, parities).range for node in buffers),
+            written=tuple(i for i, node in enumerate(buffers) if node in written),
+            label=f"{group.kind}, {label}",
             instructions=tuple(origin.name for origin in ordered_origins),
             spans=tuple(dict.fromkeys(origin.span for origin in ordered_origins if origin.span)),
             bytes_moved=work.bytes_moved(task),
             flops=work.flops(task),
             seconds=work.seconds(task, self._target),
+            images=tuple((i, node.args[0].shape) for i, node in enumerate(buffers) if node.op == "image"),
         )
+
+    def _launch(self, task: Task) -> tuple[int | None, int, tuple[Node, ...], str]:
+        """The kernel, its workgroups, its buffers, and its shape in words."""
+        group = task.group
+        if group.kind == "image":
+            return None, 1, (*group.inputs, *group.outputs), "copied from a buffer"
+        if task not in self._shaders:
+            self._shaders[task] = GENERATORS[group.kind](group, self._target)
+        shader = self._shaders[task]
+        return self._kernel(group.kind, shader), shader.groups, shader.buffers, shader.label
 
     def _kernel(self, kind: str, shader: Shader) -> int:
         if shader.by_address and not self._target.device_address:
@@ -84,7 +93,7 @@ class Emitter:
         if (key := (shader.glsl, shader.threads)) not in self._numbers:
             self._numbers[key] = len(self.kernels)
             spirv, buffers = compile_glsl(shader.glsl), len(shader.buffers)
-            self.kernels.append(
-                Kernel(kind, shader.glsl, spirv, shader.threads, buffers, shader.by_address, shader.subgroup)
-            )
+            images = tuple(i for i, node in enumerate(shader.buffers) if node.op == "image")
+            launch = shader.threads, buffers, shader.by_address, shader.subgroup
+            self.kernels.append(Kernel(kind, shader.glsl, spirv, *launch, images))
         return self._numbers[key]

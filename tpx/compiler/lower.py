@@ -6,6 +6,7 @@ from tpx.compiler.kinds import PREPARE, find_scopes, stored
 from tpx.compiler.lower_products import Choices, lower_contract
 from tpx.compiler.lower_reductions import lower_reduce, running_sum
 from tpx.compiler.lower_sorting import lower_argsort, lower_last_writer, lower_segment_sum
+from tpx.compiler.lower_textures import lower_texture
 from tpx.ir.graph import Key, postorder
 from tpx.ir.movement import concat
 from tpx.ir.node import Node, originating
@@ -28,6 +29,7 @@ LOWERINGS: dict[str, Callable[[Node, Target], Node]] = {
     "segment_sum": lower_segment_sum,
     "last_writer": lower_last_writer,
     "concat": _lower_concat,
+    "texture": lower_texture,
 }
 
 

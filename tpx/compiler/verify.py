@@ -5,8 +5,10 @@ Vulkan's validation layers see neither two writes in one level nor anything behi
 
 import bisect
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 
+from tpx.dtypes import F32, Shape
 from tpx.plan import Dispatch, Level, Loop, Plan, Range, Step
 from tpx.target import Target
 
@@ -48,8 +50,20 @@ def _shared_while_alive(plan: Plan) -> Iterator[str]:
             yield f"{a.label} and {b.label} share memory while both are alive"
 
 
+def _miscopied(copy: Dispatch) -> Iterator[str]:
+    if (len(copy.ranges), copy.written, [slot for slot, _ in copy.images]) != (2, (1,), [1]):
+        yield f"{copy.label} is not a copy from one buffer to one image"
+    elif any(place.size < F32.itemsize * math.prod(copy.images[0][1]) for place in copy.ranges):
+        yield f"{copy.label} copies more than its ranges hold"
+
+
 def _misbound(dispatch: Dispatch, plan: Plan, target: Target) -> Iterator[str]:
+    if dispatch.kernel is None:
+        yield from _miscopied(dispatch)
+        return
     kernel = plan.kernels[dispatch.kernel]
+    if kernel.images != tuple(slot for slot, _ in dispatch.images):
+        yield f"{dispatch.label} does not match its kernel's images"
     if len(dispatch.ranges) != kernel.buffers or not dispatch.written or dispatch.groups < 1:
         yield f"{dispatch.label} does not match its kernel"
     if kernel.threads > target.max_threads or (kernel.subgroup and kernel.threads % kernel.subgroup):
@@ -79,6 +93,7 @@ class _Contents:
 
     def __init__(self) -> None:
         self._intact: list[Range] = []
+        self._images: dict[Range, Shape | None] = {}  # how each range was last written
         self.problems: list[str] = []
 
     def write(self, places: Iterable[Range]) -> None:
@@ -103,7 +118,19 @@ class _Contents:
                     place for slot, place in enumerate(dispatch.ranges) if slot not in dispatch.written
                 )
                 self.read(dispatch.label, sources)
+                self._follow_images(dispatch)
             self.write(dispatch.ranges[slot] for dispatch in step.dispatches for slot in dispatch.written)
+
+    def _follow_images(self, dispatch: Dispatch) -> None:
+        """An image's layout is the driver's own, so its bytes mean nothing as a buffer or another image."""
+        shapes = dict(dispatch.images)
+        for slot, place in enumerate(dispatch.ranges):
+            if slot in dispatch.written:
+                self._images[place] = shapes.get(slot)
+            elif self._images.get(place) != shapes.get(slot):
+                self.problems.append(
+                    f"{dispatch.label} reads {place} in another layout than it was written in"
+                )
 
     def _loop(self, loop: Loop) -> None:
         """Every body follows every other within three iterations. A fourth keeps the first one's parity."""

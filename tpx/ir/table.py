@@ -1,6 +1,6 @@
 """The table of primitives, complete: importing each family registers its records."""
 
-from tpx.ir import contraction, elementwise, indexing, movement, reduction, sources  # noqa: F401
+from tpx.ir import contraction, elementwise, indexing, movement, reduction, sampling, sources  # noqa: F401
 from tpx.ir.primitive import PRIMITIVES
 
 __all__ = ["ELEMENTWISE", "PRIMITIVES"]

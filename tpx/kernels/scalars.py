@@ -140,7 +140,7 @@ class Scalars:
             return literal(node.attrs["value"], node.dtype)
         if node.op == "iota":
             return self.let("int", self.integer(index[node.attrs["axis"]]))
-        if node.op in ("concat", "gather", "update", "reduce"):
+        if node.op in ("concat", "gather", "update", "reduce", "sample"):
             code: str = getattr(self, f"_{node.op}")(node, index)
             return code
         return self._elementwise(node, [self.value(arg, index) for arg in node.args])
@@ -175,6 +175,12 @@ class Scalars:
         return self.value(
             x, (*index[:axis], self.position(positions, index[axis:end], x.shape[axis]), *index[end:])
         )
+
+    def _sample(self, node: Node, index: Index) -> str:
+        (image, *point), (layer, *where) = node.args, index
+        u, v = (self.value(coordinate, tuple(where)) for coordinate in point)
+        slot = self.buffers.slots[image] if self.buffers else id(image)
+        return self.let("float", f"tpx_sample(image{slot}, {u}, {v}, {self.integer(layer)})")
 
     def update_start(self, node: Node) -> Expr:
         (x, part, start), axis = node.args, node.attrs["axis"]

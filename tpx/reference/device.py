@@ -33,6 +33,7 @@ class NumpyDevice:
 class NumpyExecutor:
     arena_bytes = 0
     dispatches = 0
+    samples = False
 
     def __init__(self, job: Job, real: str) -> None:
         graph, self._carry = carrying_faults(job.trace(), job.carry)

@@ -134,8 +134,7 @@ class Adapter:
             memory_bytes=min(largest_heap, self._largest_buffer()),
             max_threads=min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0], 1024),
             shared_bytes=limits.maxComputeSharedMemorySize,
-            # 32 is the least that push descriptors promise.
-            max_bindings=min(limits.maxPerStageDescriptorStorageBuffers, 32),
+            max_bindings=self._bindings(),
             max_binding_bytes=limits.maxStorageBufferRange,
             alignment=limits.minStorageBufferOffsetAlignment,
             subgroup=subgroup,
@@ -148,7 +147,20 @@ class Adapter:
             # Other makers have models or drivers that split it.
             fuses_fma=self.properties.vendorID == NVIDIA,
             matrix=self._matrix() if subgroup else None,
+            image_side=limits.maxImageDimension2D if self._filters_floats() else 0,
+            image_layers=limits.maxImageArrayLayers,
         )
+
+    def _filters_floats(self) -> bool:
+        """With 8-bit weights, and through any of a kernel's bindings."""
+        limits, offered = self.limits, struct("VkFormatProperties")
+        vk.vkGetPhysicalDeviceFormatProperties(self.handle, vk.VK_FORMAT_R32_SFLOAT, offered)
+        linear = offered.optimalTilingFeatures & vk.VK_FORMAT_FEATURE_SAMPLED_IMAGE_FILTER_LINEAR_BIT
+        samplers = min(limits.maxPerStageDescriptorSamplers, limits.maxPerStageDescriptorSampledImages)
+        return bool(linear and limits.subTexelPrecisionBits >= 8 and samplers >= self._bindings())
+
+    def _bindings(self) -> int:
+        return min(int(self.limits.maxPerStageDescriptorStorageBuffers), 32)  # as push descriptors promise
 
     def _largest_buffer(self) -> int:
         # Beyond maxMemoryAllocationSize an allocation only may fail; NVIDIA states 4 GiB and gives the heap.

@@ -97,7 +97,7 @@ class Buffer:
     def __init__(self, context: Context, size: int, for_shaders: bool) -> None:
         self._device = device = context.device
         self.size = size = max(size, 16)
-        self._memory = ffi.NULL
+        self.memory = ffi.NULL
         self.mapped: memoryview | None = None
         self.address = 0
 
@@ -123,20 +123,21 @@ class Buffer:
         needs = struct("VkMemoryRequirements")
         vk.vkGetBufferMemoryRequirements(self._device, self.handle, needs)
         kind, flags = memory_type(adapter.memory, needs, preferences)
+        self.memory_type = kind
         extra = struct(
             "VkMemoryAllocateFlagsInfo", flags=vk.VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT * addressed
         )
         info = struct("VkMemoryAllocateInfo", pNext=extra, allocationSize=needs.size, memoryTypeIndex=kind)
         doing, memory = f"allocate {self.size:,} bytes", ffi.new("VkDeviceMemory*")
         check(vk.vkAllocateMemory(self._device, info, ffi.NULL, memory), doing)
-        self._memory = memory[0]
-        check(vk.vkBindBufferMemory(self._device, self.handle, self._memory, 0), doing)
+        self.memory = memory[0]
+        check(vk.vkBindBufferMemory(self._device, self.handle, self.memory, 0), doing)
         if flags & MAPPABLE:
             pointer = ffi.new("void**")
-            check(vk.vkMapMemory(self._device, self._memory, 0, self.size, 0, pointer), doing)
+            check(vk.vkMapMemory(self._device, self.memory, 0, self.size, 0, pointer), doing)
             self.mapped = memoryview(ffi.buffer(pointer[0], self.size))
 
     def close(self) -> None:
         self.mapped = None
         vk.vkDestroyBuffer(self._device, self.handle, ffi.NULL)
-        vk.vkFreeMemory(self._device, self._memory, ffi.NULL)
+        vk.vkFreeMemory(self._device, self.memory, ffi.NULL)

@@ -32,6 +32,7 @@ class VulkanExecutor:
         self.signature = plan.signature
         self.arena_bytes = plan.arena_bytes
         self.dispatches = count_dispatches(plan.process)
+        self.samples = any(kernel.images for kernel in plan.kernels)
         self._weights_changed = True
         self._openings: dict[frozenset[Range], Any] = {}
         self._tapes: dict[int, tapes.Tape] = {}
@@ -43,6 +44,7 @@ class VulkanExecutor:
 
             self.arena: Buffer = own(Buffer(context, plan.arena_bytes, for_shaders=True))
             self._recorder: Recorder = own(Recorder(context, self.arena, plan.kernels, pipelines))
+            self._recorder.images.place_all(plan)
             self._clock: Clock = own(Clock(context, MARKS))
             self._player: Player = own(Player(context, self._recorder, self.arena))
             self._transfers: Transfers = own(

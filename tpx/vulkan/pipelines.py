@@ -14,9 +14,13 @@ from tpx.vulkan.context import Context
 PUSH_BYTES = 128  # the least that a device offers
 COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
 STORAGE = vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER
+SAMPLED = vk.VK_DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER
+
+Bindings = tuple[tuple[int, int], ...]  # the slot and the type of each descriptor
 
 
 class Layout(NamedTuple):
+    bindings: Bindings
     descriptors: Any
     pipeline: Any
     template: (
@@ -35,7 +39,7 @@ class PipelineFactory:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._lock = threading.Lock()
-        self._layouts: dict[int, Layout] = {}
+        self._layouts: dict[Bindings, Layout] = {}
         self._built: weakref.WeakValueDictionary[tuple[bytes, int], Pipeline] = weakref.WeakValueDictionary()
 
     def build(self, kernels: Sequence[Kernel], cache_key: object) -> list[Pipeline]:
@@ -109,14 +113,16 @@ class PipelineFactory:
         return bytes(ffi.buffer(data, size[0]))
 
     def _layout(self, kernel: Kernel) -> Layout:
-        count = 0 if kernel.by_address else kernel.buffers
-        if count not in self._layouts:
-            self._layouts[count] = self._new_layout(count)
-        return self._layouts[count]
+        slots = kernel.images if kernel.by_address else range(kernel.buffers)
+        bindings = tuple((slot, SAMPLED if slot in kernel.images else STORAGE) for slot in slots)
+        if bindings not in self._layouts:
+            self._layouts[bindings] = self._new_layout(bindings)
+        return self._layouts[bindings]
 
-    def _new_layout(self, count: int) -> Layout:
+    def _new_layout(self, bindings: Bindings) -> Layout:
         device, pushed = self._context.device, self._context.push_descriptor_set is not None
-        slots = [{"descriptorType": STORAGE, "descriptorCount": 1}] * count
+        slots = {i: {"descriptorType": kind, "descriptorCount": 1} for i, kind in bindings}
+        count = len(slots)
         descriptors = create(
             "DescriptorSetLayout",
             device,
@@ -124,7 +130,7 @@ class PipelineFactory:
             bindingCount=count,
             pBindings=[
                 struct("VkDescriptorSetLayoutBinding", binding=i, stageFlags=COMPUTE, **slot)
-                for i, slot in enumerate(slots)
+                for i, slot in slots.items()
             ],
         )
         pipeline = create(
@@ -136,7 +142,7 @@ class PipelineFactory:
             pPushConstantRanges=struct("VkPushConstantRange", stageFlags=COMPUTE, size=PUSH_BYTES),
         )
         if pushed or not count:
-            return Layout(descriptors, pipeline, None)
+            return Layout(bindings, descriptors, pipeline, None)
         stride = ffi.sizeof("VkDescriptorBufferInfo")
         template = create(
             "DescriptorUpdateTemplate",
@@ -144,8 +150,8 @@ class PipelineFactory:
             descriptorUpdateEntryCount=count,
             pDescriptorUpdateEntries=[
                 struct("VkDescriptorUpdateTemplateEntry", dstBinding=i, offset=i * stride, **slot)
-                for i, slot in enumerate(slots)
+                for i, slot in slots.items()
             ],
             descriptorSetLayout=descriptors,
         )
-        return Layout(descriptors, pipeline, template)
+        return Layout(bindings, descriptors, pipeline, template)

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from tpx.plan import Dispatch, Kernel, Range
+from tpx.plan import Dispatch, Kernel
 from tpx.vulkan.calls import check, create, ffi, struct, vk
 from tpx.vulkan.context import Buffer, Context
-from tpx.vulkan.pipelines import COMPUTE, STORAGE, Pipeline
+from tpx.vulkan.images import Images
+from tpx.vulkan.pipelines import COMPUTE, SAMPLED, STORAGE, Pipeline
 
 _BIND_POINT = vk.VK_PIPELINE_BIND_POINT_COMPUTE
 _SHADER = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
@@ -25,6 +26,7 @@ _AROUND_COPIES = struct(
 )
 _REPLAYABLE = struct("VkCommandBufferBeginInfo", flags=vk.VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT)
 _SETS_IN_POOL = 64
+_IMAGE_INFO = "VkDescriptorImageInfo*"
 
 
 def level_barrier(command: Any) -> None:
@@ -44,7 +46,7 @@ def copy(command: Any, source: Buffer, target: Buffer, regions: Iterable[tuple[i
 
 
 class Recorder:
-    """Owns one program's command buffers and descriptors."""
+    """Owns one program's command buffers, descriptors and images."""
 
     def __init__(
         self, context: Context, arena: Buffer, kernels: Sequence[Kernel], pipelines: Sequence[Pipeline]
@@ -52,7 +54,8 @@ class Recorder:
         self._context, self._arena, self._kernels, self._pipelines = context, arena, kernels, pipelines
         self._pool = create("CommandPool", context.device, queueFamilyIndex=context.adapter.queue_family)
         self._descriptor_pools: list[Any] = []
-        self._descriptors: dict[tuple[Range, ...], Any] = {}
+        self._descriptors: dict[object, Any] = {}
+        self.images = Images(context, arena)
         self._max_groups = min(context.adapter.limits.maxComputeWorkGroupCount[0], 1 << 30)
 
     @contextmanager
@@ -77,45 +80,62 @@ class Recorder:
 
     def dispatch(self, command: Any, dispatch: Dispatch, groups: range) -> None:
         """Run these of the dispatch's workgroups."""
+        if dispatch.kernel is None:
+            self.images.record_filling(command, dispatch.ranges[0], dispatch.ranges[1], dispatch.images[0][1])
+            return
         pipeline = self._pipelines[dispatch.kernel]
         vk.vkCmdBindPipeline(command, _BIND_POINT, pipeline.handle)
         addresses = []
         if self._kernels[dispatch.kernel].by_address:
             addresses = [self._arena.address + place.offset for place in dispatch.ranges]
-        else:
-            self._bind(command, pipeline, dispatch.ranges)
+        if pipeline.layout.bindings:
+            self._bind(command, pipeline, dispatch)
         for first in groups[:: self._max_groups]:
             constants = packing.pack(f"ii{len(addresses)}Q", first, 0, *addresses)
             vk.vkCmdPushConstants(command, pipeline.layout.pipeline, COMPUTE, 0, len(constants), constants)
             vk.vkCmdDispatch(command, min(self._max_groups, groups.stop - first), 1, 1)
 
-    def _bind(self, command: Any, pipeline: Pipeline, ranges: tuple[Range, ...]) -> None:
-        push, layout = self._context.push_descriptor_set, pipeline.layout.pipeline
-        if ranges not in self._descriptors:
-            buffers = ffi.new("VkDescriptorBufferInfo[]", [(self._arena.handle, *place) for place in ranges])
-            self._descriptors[ranges] = self._writes(buffers) if push else self._new_set(pipeline, buffers)
+    def _bind(self, command: Any, pipeline: Pipeline, dispatch: Dispatch) -> None:
+        push, layout = self._context.push_descriptor_set, pipeline.layout
+        if (key := (dispatch.ranges, dispatch.images, layout.bindings)) not in self._descriptors:
+            infos = self._infos(dispatch)
+            self._descriptors[key] = self._writes(pipeline, infos) if push else self._new_set(pipeline, infos)
         if push:
-            push(command, _BIND_POINT, layout, 0, len(ranges), self._descriptors[ranges][0])
+            push(command, _BIND_POINT, layout.pipeline, 0, len(layout.bindings), self._descriptors[key][0])
         else:
             vk.vkCmdBindDescriptorSets(
-                command, _BIND_POINT, layout, 0, 1, self._descriptors[ranges], 0, ffi.NULL
+                command, _BIND_POINT, layout.pipeline, 0, 1, self._descriptors[key], 0, ffi.NULL
             )
 
-    def _writes(self, buffers: Any) -> tuple[Any, Any]:
-        common = {
-            "sType": vk.VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
-            "descriptorCount": 1,
-            "descriptorType": STORAGE,
-        }
-        writes = [common | {"dstBinding": i, "pBufferInfo": buffers + i} for i in range(len(buffers))]
-        return ffi.new("VkWriteDescriptorSet[]", writes), buffers
+    def _infos(self, dispatch: Dispatch) -> Any:
+        """One array serves both kinds of descriptor, since an image's info is no larger than a buffer's."""
+        infos = ffi.new("VkDescriptorBufferInfo[]", [(self._arena.handle, *at) for at in dispatch.ranges])
+        for slot, shape in dispatch.images:
+            ffi.cast(_IMAGE_INFO, infos + slot)[0] = self.images.descriptor(dispatch.ranges[slot], shape)
+        return infos
+
+    def _writes(self, pipeline: Pipeline, infos: Any) -> tuple[Any, Any]:
+        common = {"sType": vk.VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET, "descriptorCount": 1}
+        writes = [
+            common
+            | {"dstBinding": i, "descriptorType": kind}
+            | (
+                {"pBufferInfo": infos + i}
+                if kind == STORAGE
+                else {"pImageInfo": ffi.cast(_IMAGE_INFO, infos + i)}
+            )
+            for i, kind in pipeline.layout.bindings
+        ]
+        return ffi.new("VkWriteDescriptorSet[]", writes), infos
 
     def _new_set(self, pipeline: Pipeline, buffers: Any) -> Any:
         device = self._context.device
         if len(self._descriptors) % _SETS_IN_POOL == 0:
             total = _SETS_IN_POOL * self._context.adapter.target.max_bindings
-            sizes = struct("VkDescriptorPoolSize", type=STORAGE, descriptorCount=total)
-            pool = create("DescriptorPool", device, maxSets=_SETS_IN_POOL, poolSizeCount=1, pPoolSizes=sizes)
+            sizes = [
+                struct("VkDescriptorPoolSize", type=t, descriptorCount=total) for t in (STORAGE, SAMPLED)
+            ]
+            pool = create("DescriptorPool", device, maxSets=_SETS_IN_POOL, poolSizeCount=2, pPoolSizes=sizes)
             self._descriptor_pools.append(pool)
         info = struct(
             "VkDescriptorSetAllocateInfo",
@@ -132,4 +152,5 @@ class Recorder:
         vk.vkDestroyCommandPool(self._context.device, self._pool, ffi.NULL)
         for pool in self._descriptor_pools:
             vk.vkDestroyDescriptorPool(self._context.device, pool, ffi.NULL)
+        self.images.close()
         self._pipelines = ()

@@ -9,6 +9,7 @@ from tpx.errors import ProgramError
 from tpx.ir.indexing import clamped, gather
 from tpx.ir.movement import concat, flip, pad, reshape, slice_axis, transpose
 from tpx.ir.node import Node, apply, broadcast, cast, constant
+from tpx.ir.sampling import sampled
 from tpx.ir.sources import literal
 from tpx.lang.arguments import Extents, need_rank
 from tpx.lang.context import ITEMS_A_STEP, current
@@ -155,23 +156,24 @@ def from_yuv(
 @instruction(GROUP)
 def texture(x: Node, uv: Node) -> Node:
     """Bilinear lookup in [c, h, w] at points [..., 2] of the unit square, giving [c, ...]. `u` runs across
-    and `v` down; pixel centres lie at `(i + 0.5) / n`, and the edges continue outward."""
+    and `v` down; pixel centres lie at `(i + 0.5) / n`, and the edges continue outward. The device's
+    sampler does it where it can, with 8-bit weights; the gradient is that of exact weights."""
     if x.ndim != 3 or 0 in x.shape[1:]:
         raise expected("an image [c, h, w] with at least one pixel", x)
     if uv.shape[-1:] != (2,):
         raise expected("points [..., 2]", uv)
-    c, h, w = x.shape
+    (c, h, w), planes = x.shape, cast(x, F32)
+    u, v = (reshape(slice_axis(cast(uv, F32), uv.ndim - 1, at, 1), uv.shape[:-1]) for at in (0, 1))
 
-    def neighbours(coordinate: int, n: int) -> tuple[Node, Node, Node]:
-        along = reshape(slice_axis(cast(uv, F32), uv.ndim - 1, coordinate, 1), uv.shape[:-1])
+    def neighbours(along: Node, n: int) -> tuple[Node, Node, Node]:
         position = clip(along * n - 0.5, 0, n - 1)
         low = cast(position, I32)
         return low, clamped(low + 1, n - 1), position - cast(low, F32)
 
-    (left, right, across), (top, bottom, down) = neighbours(0, w), neighbours(1, h)
-    pixels = reshape(cast(x, F32), (c, h * w))
+    (left, right, across), (top, bottom, down) = neighbours(u, w), neighbours(v, h)
+    pixels = reshape(planes, (c, h * w))
     upper, lower = (
         _between(gather(pixels, row * w + left, 1), gather(pixels, row * w + right, 1), across)
         for row in (top, bottom)
     )
-    return cast(_between(upper, lower, down), real_type(x))
+    return cast(sampled(_between(upper, lower, down), planes, u, v), real_type(x))
