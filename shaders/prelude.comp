@@ -63,6 +63,11 @@ uvec2 locate(int tensor, uint position, uint bytes) {
 layout(binding = {{ slot }}) {{ aliased if slot in buffers.written else "restrict readonly " }}buffer T{{ slot }}_{{ type }} { {{ type }} t{{ slot }}_{{ type }}[]; };
 {% endfor %}
 {% endif %}
+{% for node in buffers.nodes %}
+{% if node.op == "image" %}
+layout(binding = {{ loop.index0 }}) uniform sampler2DArray image{{ loop.index0 }};
+{% endif %}
+{% endfor %}
 
 {{ maths }}
 
