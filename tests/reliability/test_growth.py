@@ -3,9 +3,11 @@
 import cProfile
 import pstats
 
+import numpy as np
 import pytest
 
 import tpx
+from tests.oracle import assert_matches_float64
 from tpx.compiler import emit
 from tpx.compiler.compile import compile_graph
 from tpx.compiler.lower_products import Choices
@@ -41,3 +43,16 @@ def test_work_grows_linearly(name, sizes, monkeypatch):
     calls(PROGRAMS[name], 30)  # imports and tables
     small, large = (calls(PROGRAMS[name], n) / n for n in sizes)
     assert large < 1.5 * small
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "reshape(reshape(x, (15, 14)).T, (6, 35))",
+        "take(x, x % 210) + i",
+        "concat([x, x], axis=1)[:, 1::2] + i",
+    ],
+)
+def test_steps_that_use_an_index_twice_do_not_double_the_code(step, vulkan):
+    text = f"x: i32[6, 35]\nfor i in range(30):\n    x = {step}\noutput(x)"
+    assert_matches_float64(text, vulkan, {"x": np.arange(210).reshape(6, 35)})

@@ -94,11 +94,11 @@ def _worth_storing(node: Node, cost: _Cost, uses: Uses, scopes: dict[Node, Regio
     return recomputing > storing + target.level_seconds * (0.1 if cost.rides else 1)
 
 
-def _uses_of_operands(node: Node, uses: Uses) -> Uses:
+def _uses_of_operand(node: Node, side: int, uses: Uses) -> Uses:
     if node.op in ELEMENTWISE or node.op in ("reshape", "store"):
         return uses
     copies = reduced_count(node) if node.op == "reduce" else 1
-    ways = ((root, hash((path, node, i)), n) for (root, path), n in uses.items() for i in range(copies))
+    ways = ((root, hash((path, node, side, i)), n) for (root, path), n in uses.items() for i in range(copies))
     return {(root, path): n for root, path, n in itertools.islice(ways, MAX_COPIES + 1)}
 
 
@@ -117,14 +117,14 @@ def choose_cuts(
             weighed = node.op not in VIEWS and _worth_storing(node, costs[node], uses, scopes, target)
             if weighed or depths[node] > MAX_DEPTH * (2 if node.op in VIEWS else 1):
                 kept.add(node)
-        for arg in node.args:
+        for side, arg in enumerate(node.args):
             if node not in kept:
-                all_uses[arg] |= _uses_of_operands(node, uses)
+                all_uses[arg] |= _uses_of_operand(node, side, uses)
                 depths[arg] = max(depths[arg], depths[node] + 1)
             elif node.op in OWN_KERNEL or node.op == "reduce":
                 all_uses[arg][node, None] = arg.size
             else:
-                all_uses[arg] |= _uses_of_operands(node, {(node, None): node.size})
+                all_uses[arg] |= _uses_of_operand(node, side, {(node, None): node.size})
     _limit_inputs(order, kept, max_inputs)
     return kept
 

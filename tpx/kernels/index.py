@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from tpx.dtypes import Shape
+
+LONGEST_TEXT = 200
 
 
 class Atom(NamedTuple):
@@ -65,13 +68,13 @@ class Expr:
 
     def at(self, values: Mapping[str, int]) -> int:
         """The value for these variables, by their text; the others count as 0."""
-        total = self.constant
-        for atom, factor in self.terms:
-            if atom.operand is None:
-                total += factor * values.get(atom.text, 0)
-            else:
-                total += factor * divmod(atom.operand.at(values), atom.divisor)[atom.is_remainder]
-        return total
+        return self._at(dict(values))
+
+    def _at(self, known: dict[str, int]) -> int:
+        for atom, _ in self.terms:
+            if atom.operand is not None and atom.text not in known:
+                known[atom.text] = divmod(atom.operand._at(known), atom.divisor)[atom.is_remainder]
+        return self.constant + sum(factor * known.get(atom.text, 0) for atom, factor in self.terms)
 
     def step(self, variable: Expr) -> int:
         """How far the value moves when a variable goes from 0 to 1."""
@@ -176,8 +179,10 @@ def _divide_rest(x: Expr, divisor: int) -> tuple[Expr, Expr]:
             quotient, remainder = _divide(upper, divisor // common)
             return quotient, remainder * common + lower
 
-    quotient = Expr([(Atom(f"({x.text})/{divisor}", x.low // divisor, x.high // divisor, x, divisor), 1)])
-    remainder = Expr([(Atom(f"({x.text})%{divisor}", 0, divisor - 1, x, divisor, True), 1)])
+    # Spelt out, the text would double with each reshape of a transposed tensor.
+    name = x.text if len(x.text) <= LONGEST_TEXT else hashlib.sha256(x.text.encode()).hexdigest()
+    quotient = Expr([(Atom(f"({name})/{divisor}", x.low // divisor, x.high // divisor, x, divisor), 1)])
+    remainder = Expr([(Atom(f"({name})%{divisor}", 0, divisor - 1, x, divisor, True), 1)])
     (atom, factor), *others = x.terms
     if atom.operand is not None and factor == 1 and not others and not x.constant:
         if not atom.is_remainder:

@@ -112,8 +112,11 @@ class Scalars:
     def _atom(self, atom: Atom) -> str:
         if atom.operand is None:
             return atom.text.partition("<")[0]
-        operator = "%" if atom.is_remainder else "/"
-        return self.let("int", f"int(uint({self.integer(atom.operand)}) {operator} {atom.divisor}u)", "i")
+        if atom not in self._known:
+            operator = "%" if atom.is_remainder else "/"
+            code = f"int(uint({self.integer(atom.operand)}) {operator} {atom.divisor}u)"
+            self._known[atom] = self.let("int", code, "i")
+        return self._known[atom]
 
     def holds(self, conditions: Sequence[Within]) -> str | None:
         """A bool for all of the conditions, or None when they always hold."""
