@@ -83,7 +83,7 @@ def sample(problem, target, count):
     """For each kind of kernel, the model's favourites and as many others that it does not rule out."""
     cost = {tiling: product_cost.seconds(problem, tiling, target) for tiling in candidates(problem, target)}
     best, chosen = min(cost.values()), []
-    for kind in ("thread", *KINDS):
+    for kind in ("thread", "subgroup", *KINDS):
         ranked = sorted((tiling for tiling in cost if tiling.kind == kind), key=cost.get)
         if ranked:
             share = count // (6 if cost[ranked[0]] < 2 * best else 18)

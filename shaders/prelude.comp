@@ -46,8 +46,8 @@ layout(push_constant) uniform Launch {
 {% endif %}
 
 {% if buffers.by_address %}
-{% for type, bytes in types.items() %}
-layout(buffer_reference, buffer_reference_align = {{ bytes }}) buffer At_{{ type }} { {{ type }} item; };
+{% for slot, type in buffers.types | sort %}
+layout(buffer_reference, buffer_reference_align = {{ types[type] }}) {{ "" if slot in buffers.written else "restrict readonly " }}buffer T{{ slot }}_{{ type }} { {{ type }} items[]; };
 {% endfor %}
 
 uvec2 locate(int tensor, uint position, uint bytes) {

@@ -10,6 +10,7 @@ import pytest
 import tpx
 from tests.kernels.test_shapes import CASES, program
 from tests.oracle import assert_matches_float64, random_inputs
+from tpx import cache
 from tpx.compiler import lower_products
 from tpx.kernels.tiling import candidates
 from tpx.tuning.self_test import KINDS, admitting, passes
@@ -19,7 +20,7 @@ PRODUCTS = [name for name in CASES if "product" in name or "convolution" in name
 
 @pytest.fixture(params=KINDS)
 def kind(request, matrix_device):
-    if admitting(matrix_device.target, [request.param]) == matrix_device.target:
+    if request.param == "register" and not admitting(matrix_device.target, KINDS).splits_in_registers:
         pytest.skip("this kernel is for other matrix units")
     return request.param
 
@@ -27,7 +28,7 @@ def kind(request, matrix_device):
 @pytest.fixture
 def forced(matrix_device, kind, monkeypatch):
     """`forced(pick)` is the device, with every product that can on the tiling `pick(tilings)` of one kind."""
-    usual, chosen = lower_products.likely_best, []
+    usual, chosen, load = lower_products.likely_best, [], cache.load
 
     def force(pick):
         def choose(problem, target):
@@ -36,7 +37,7 @@ def forced(matrix_device, kind, monkeypatch):
             return pick(tilings) if tilings else usual(problem, target)
 
         monkeypatch.setattr(lower_products, "likely_best", choose)
-        monkeypatch.setattr(matrix_device, "identity", (matrix_device.identity, kind))  # its own cache keys
+        monkeypatch.setattr(cache, "load", lambda kind, key: None if kind == "plan" else load(kind, key))
         return matrix_device
 
     yield force
@@ -72,7 +73,9 @@ def test_keeps_the_bound_whatever_the_magnitudes(decades, forced):
     a, b = (spread(generator, shape, decades).astype(np.float32) for shape in [(40, 256), (256, 48)])
     a[0], a[1], a[2], a[3] = 0, 1e20, 1e-20, 70000
     a[4, 0], a[39, 0], b[0], b[1:, 5] = 1e19, 1e7, 0, 0  # the largest element of a row meets only zeros
-    result = tpx.loads("a: f32[...]\nb: f32[...]\noutput(y=a @ b)", device=forced(least_split))(a=a, b=b)["y"]
+    result = tpx.loads("a: f32[...]\nb: f32[...]\noutput(y=matmul_t(a, b))", device=forced(least_split))(
+        a=a, b=b.T
+    )["y"]
     exact, terms = a.astype(float) @ b, np.abs(a).astype(float) @ np.abs(b)
     representable = terms < 3e38
     assert (np.abs(result - exact) <= (8 + 4 * 16) * 2.0**-24 * terms + 1e-36)[representable].all()

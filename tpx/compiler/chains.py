@@ -4,6 +4,7 @@ A narrow network's layers, its loss and the way back are such kernels. Each work
 of the weights, so wide layers stay kernels of their own.
 """
 
+import itertools
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from tpx.kernels.reduce import is_row_reduction
 from tpx.target import Target
 
 TILE_ROWS = (1, 2, 4, 8, 16, 32, 64, 128)
-THREADS = 256
+THREADS = (128, 256, 512)
 MAX_PHASES = 24
 MAX_DEPTH = 1024  # of a product or a row in a chain, which keeps its additions within the error bound
 
@@ -44,7 +45,7 @@ def _foreign_reads(group: Group, rows: int) -> set[Node] | None:
         operands = Operands(first)
         problem, tiling = operands.problem, operands.tiling
         column, term = variable("column", problem.columns), variable("term", problem.depth)
-        if tiling.kind == "matrix" or tiling.splits > 1 or problem.depth > MAX_DEPTH or first.dtype != F32:
+        if tiling.kind == "packed" or tiling.splits > 1 or problem.depth > MAX_DEPTH or first.dtype != F32:
             return None
         if (
             problem.rows != rows
@@ -127,8 +128,7 @@ class _Chainer:
         group = self.group_of(tasks, chain)
         return chain if len(group.inputs) + len(group.outputs) <= self.max_buffers else None
 
-    def draft(self, start: Task, rows: int, tile_rows: int) -> _Draft | None:
-        threads = min(THREADS, self.target.max_threads)
+    def draft(self, start: Task, rows: int, tile_rows: int, threads: int) -> _Draft | None:
         tasks, produced, best = [start], set(start.group.outputs), None
         saved = self._saving(start, rows, tile_rows, threads) - self.target.level_seconds
         while len(tasks) < MAX_PHASES:
@@ -160,13 +160,17 @@ class _Chainer:
         )
         if self.foreign(start, rows) is None:
             return None
-        drafts = (self.draft(start, rows, tile_rows) for tile_rows in TILE_ROWS if tile_rows <= rows)
+        # Tiles so small that the cores would queue them, or so large that most stand idle, are not tried.
+        fair = max(rows / self.target.cores, 1)
+        sizes = [n for n in TILE_ROWS if n <= min(rows, 4 * fair) and 2 * n >= min(fair, 32)]
+        shapes = itertools.product(sizes, (n for n in THREADS if n <= self.target.max_threads))
+        drafts = (self.draft(start, rows, *shape) for shape in shapes)
         return max((d for d in drafts if d and d.saved > 0), key=lambda draft: draft.saved, default=None)
 
 
 def chain_rows(tasks: list[Task], needed: set[Node], max_buffers: int, target: Target) -> list[Task]:
     """The tasks of one scope with chains in place of their phases. `needed` is what is read outside the scope."""
-    if not target.subgroup or not any(task.group.kind == "product" for task in tasks):
+    if target.software or not target.subgroup or not any(task.group.kind == "product" for task in tasks):
         return tasks
     chainer, merged = _Chainer(tasks, needed, max_buffers, target), {}
     for start in sorted(tasks, key=lambda task: task.level):

@@ -76,8 +76,10 @@ def lower_contract(node: Node, prepared: tuple[bool, ...], choices: Choices) -> 
         return _as_reduction(unlinked(node), choices.target)
     choices.met[problem] = case
     tiling = choices.tuned.get(problem) or likely_best(problem, choices.target)
-    if tiling.kind == "matrix":
-        return _product(packing.pack(node, choices.precision, choices.target), problem, tiling, choices)
+    if tiling.kind == "packed":
+        return _product(
+            packing.pack(node, tiling.depth, choices.precision, choices.target), problem, tiling, choices
+        )
     return _product(_as_given(case, problem, choices.target), problem, tiling, choices)
 
 

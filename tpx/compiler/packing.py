@@ -22,7 +22,6 @@ from tpx.target import Target
 LEAST_DEPTH = 64  # below it, the bound leaves no room for the bits that splitting drops
 TOP_EXPONENT = 14
 EXPONENT_RANGE = 60  # rows beyond 2^±60 overflow or count as tiny, and so are recomputed
-CHANNEL_BLOCK = 32  # a convolution runs through its taps for so many channels at a time, which stay cached
 BLOCK_LABEL = "\0"
 MAGNITUDE = 0x7FFFFFFF
 
@@ -65,14 +64,14 @@ def vector_labels(node: Node, precision: str) -> tuple[str, str] | None:
     return chosen[0], chosen[1]
 
 
-def _in_whole_vectors(node: Node, label: str, length: int) -> Node:
-    """The same contraction with a summed label padded, and in a convolution cut into blocks."""
+def _in_whole_vectors(node: Node, label: str, length: int, block: int) -> Node:
+    """The same contraction with a summed label padded, or cut into blocks."""
     size, labels, operands = extents(node)[label], list(node.attrs["labels"]), []
-    blocked = node.attrs["links"] and size > CHANNEL_BLOCK and size % CHANNEL_BLOCK == 0
+    blocked = block and size > block and size % block == 0
     for side, operand in enumerate(node.args):
         axis, x = labels[side].index(label), as_half(operand) or operand
         if blocked:
-            x = reshape(x, replaced(x.shape, axis, size // CHANNEL_BLOCK, CHANNEL_BLOCK))
+            x = reshape(x, replaced(x.shape, axis, size // block, block))
             labels[side] = labels[side].replace(label, BLOCK_LABEL + label)
         else:
             x = pad(x, axis, 0, -size % length)
@@ -80,11 +79,13 @@ def _in_whole_vectors(node: Node, label: str, length: int) -> Node:
     return contract(operands[0], operands[1], labels, node.shape, node.attrs["links"])
 
 
-def pack(node: Node, precision: str, target: Target) -> Packed:
+def pack(node: Node, tile_depth: int, precision: str, target: Target) -> Packed:
     inner, length = vector_labels(node, precision), _vector_length(node, precision)
     assert inner
+    # A convolution runs through its taps for one block of channels at a time, which stays cached.
+    block = tile_depth if node.attrs["links"] else 0
     for label in set(inner) - set(node.attrs["labels"][2]):
-        node = _in_whole_vectors(node, label, length)
+        node = _in_whole_vectors(node, label, length, block)
     labels, plain = node.attrs["labels"], unlinked(node)
     order = Roles(*("".join(sorted(role, key=lambda x: x in inner)) for role in roles(plain.attrs["labels"])))
     depth = math.prod(extents(plain)[label] for label in order.summed)

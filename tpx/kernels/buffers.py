@@ -10,6 +10,7 @@ from tpx.target import Target
 
 PADDING = 16  # every tensor's range is a multiple of this, so a four-word access never leaves it
 MAX_ADDRESSES = 15  # that fit in the push constants
+FAR_BYTES = 1 << 30  # towards 2³¹ a driver's own byte offsets may overflow
 TYPE_BYTES = {"uint8_t": 1, "float16_t": 2, "uint": 4, "uvec2": 8, "uvec4": 16}
 WORDS = {1: "uint", 2: "uvec2", 4: "uvec4"}
 
@@ -40,7 +41,10 @@ class Buffers:
         self.slots = {node: slot for slot, node in enumerate(self.nodes)}
         self.slots |= {output: self.slots[source] for output, source in group.overwrites.items()}
         self.written = {self.slots[node] for node in group.outputs}
-        self.by_address = any(needs_address(node, target) for node in self.nodes)
+        # A GPU finds an address in the push constants sooner than it finds a descriptor.
+        quicker = target.device_address and not target.software and len(self.nodes) <= MAX_ADDRESSES
+        quicker = quicker and all(node.op != "image" for node in self.nodes)
+        self.by_address = quicker or any(needs_address(node, target) for node in self.nodes)
         self.types: dict[tuple[int, str], None] = {}
         self.held: dict[Node, Home] = {}  # in shared memory
 
@@ -50,8 +54,10 @@ class Buffers:
         def element(glsl_type: str, position: str) -> str:
             slot = self.slots[node]
             self.types[slot, glsl_type] = None
+            if self.by_address and node.nbytes >= FAR_BYTES:
+                return f"T{slot}_{glsl_type}(locate({slot}, {position}, {TYPE_BYTES[glsl_type]}u)).items[0]"
             if self.by_address:
-                return f"At_{glsl_type}(locate({slot}, {position}, {TYPE_BYTES[glsl_type]}u)).item"
+                return f"T{slot}_{glsl_type}(launch.addresses[{slot}]).items[{position}]"
             return f"t{slot}_{glsl_type}[{position}]"
 
         in_arena = [Home(element, padded_bytes(node))] if node in self.slots else []

@@ -35,7 +35,7 @@ def product_share(problem: Problem, tile_rows: int, threads: int, target: Target
             each = -(-steps // slices) * max(block * terms + loads / 4, 2 * loads)
             each += 6 * (block if slices > 1 else 0) + 30 * max(block / slices, 1) + 20
             options.append(
-                Share(rows, columns, slices, -(-units // threads) * each * max(threads / LANES, 1.5))
+                Share(rows, columns, slices, -(-units // threads) * each * 1.25 * max(threads / LANES, 3))
             )
     return min(options, key=lambda share: share.cycles)
 
@@ -43,9 +43,6 @@ def product_share(problem: Problem, tile_rows: int, threads: int, target: Target
 def phase_seconds(cycles: float, weight_bytes: int, groups: int, target: Target) -> float:
     """For `groups` workgroups that each compute for `cycles` and all read the same `weight_bytes`."""
     per_core = -(-groups // target.cores)
-    if target.software:
-        return per_core * cycles * 60 / CLOCK
-    fetches = 1 if weight_bytes <= CORE_CACHE_BYTES else per_core
-    crowded = weight_bytes * fetches * min(groups, target.cores) / (1.3 * target.bytes_per_second)
-    busy = max(per_core * cycles, fetches * weight_bytes / CACHE_BYTES_PER_CYCLE) / CLOCK
-    return max(busy, crowded) + PHASE_CYCLES / CLOCK * max(per_core / 4, 1)
+    fetching = (1 if weight_bytes <= CORE_CACHE_BYTES else per_core) * weight_bytes / CACHE_BYTES_PER_CYCLE
+    shorter, longer = sorted((per_core * cycles, fetching))
+    return (longer + shorter / 2 + PHASE_CYCLES * max(per_core / 2, 1)) / CLOCK

@@ -23,8 +23,6 @@ from tpx.kernels.tiling import REGISTER_STEP, Problem, Tiling
 from tpx.kernels.views import VIEWS
 from tpx.target import Target
 
-LABELS = {"thread": "", "matrix": ", matrix units", "register": ", matrix units from registers"}
-
 
 class Operands:
     """Finds the elements of a product node's tensors, from a row, a column and a term."""
@@ -85,7 +83,8 @@ class _Product(Operands):
             )
 
         width = 16 // self.operands[source][0].dtype.itemsize
-        if access.is_vector(lambda lane: position(True, width, lane), width):
+        vector = access.is_vector(lambda lane: position(True, width, lane), width)
+        if vector or self.tiling.kind == "subgroup":
             along_depth = True
         elif access.is_vector(lambda lane: position(False, width, lane), width):
             along_depth = False
@@ -95,7 +94,9 @@ class _Product(Operands):
             along_depth = 0 < first.step(variable("term", depth)) < first.step(variable("free", overhung))
 
         lanes = [places(along_depth, width, lane) for lane in range(width)]
-        fetch = self._fetch_words(source, lanes) or self._fetch(source, lanes)
+        fetch = (self.tiling.kind != "subgroup" and self._fetch_words(source, lanes)) or self._fetch(
+            source, lanes
+        )
         return {
             "name": name,
             "extent": extent,
@@ -194,7 +195,7 @@ class _Product(Operands):
         tiling, columns = self.tiling, self.problem.columns
         row, first = variable("row", self.problem.rows), variable("strip", max(columns // 4, 1)) * 4
         together = tiling.rows * tiling.columns // (tiling.unit_rows // 16 if tiling.matrix else 1)
-        if columns % 4 or (tiling.kind != "matrix" and together < 4 * threads):
+        if columns % 4 or tiling.unit_columns < 4 or (tiling.kind != "packed" and together < 4 * threads):
             return 1
         return (
             4
@@ -249,8 +250,8 @@ def generate(group: Group, target: Target) -> Shader:
         product.buffers,
         threads,
         tiling.groups(problem),
-        label + LABELS[tiling.kind],
-        subgroup=target.subgroup if tiling.matrix else 0,
+        f"{label}, {tiling.kind} kernel",
+        subgroup=0 if tiling.kind == "thread" else target.subgroup,
         target=target,
         problem=problem,
         tiling=tiling,

@@ -19,7 +19,7 @@ from tpx.tuning.trial import Trial, is_right, start
 if TYPE_CHECKING:
     from tpx.devices import VulkanDevice
 
-KINDS = ("matrix", "register")
+KINDS = ("packed", "register")
 SIDE = 64
 DEPTH = 128
 
@@ -50,7 +50,7 @@ def _passes(device: "VulkanDevice", kind: str) -> bool:
 def admitting(target: Target, kinds: Collection[str]) -> Target:
     """The target with these kinds of product kernel allowed, as far as its matrix units could run them."""
     return target._replace(
-        splits_exactly="matrix" in kinds and target.matrix is not None,
+        splits_exactly="packed" in kinds and target.matrix is not None,
         splits_in_registers="register" in kinds and (target.matrix, target.subgroup) == ((16, 16, 16), 32),
     )
 

@@ -4,7 +4,7 @@ import math
 
 from tpx.dtypes import F32, FLOATS, Shape
 from tpx.errors import ProgramError
-from tpx.ir.movement import reshape
+from tpx.ir.movement import concat, reshape, slice_axis
 from tpx.ir.node import Node, Operand, apply, broadcast, broadcast_shapes, cast, constant, where
 from tpx.ir.sources import alias, stop_gradient
 from tpx.lang.arguments import Ints, Term, axes_of, need_rank
@@ -26,6 +26,8 @@ from tpx.lang.registry import instruction
 from tpx.lang.values import expected, shown
 
 GROUP = "library"
+SCORES_AT_ONCE = 1 << 25
+LEAST_QUERIES = 256
 
 
 @instruction("networks")
@@ -127,8 +129,30 @@ def attention(
     for x in (q, k, v):
         need_rank(x, 2, "[..., positions, features]")
     factor = max(q.shape[-1], 1) ** -0.5 if scale is None else converted(scale, F32)
-    scores = matmul_t(cast(q, F32), cast(k, F32)) * factor
-    allowed = diagonal_offsets(*scores.shape[-2:]) <= 0 if causal else None
+    result_type, queries, keys = real_type(q, k, v), q.shape[-2], k.shape[-2]
+    q, k, v = (cast(x, F32) for x in (q, k, v))
+    # Queries go in blocks, so that the scores take memory in proportion to the length and not to its square.
+    heads = math.prod(broadcast_shapes(q.shape[:-2], k.shape[:-2]))
+    block = max(SCORES_AT_ONCE // max(heads * keys, 1), LEAST_QUERIES)
+    if queries <= block:
+        return cast(_attend(q, k, v, mask, 0 if causal else None, factor), result_type)
+    if mask is not None:
+        mask = broadcast(mask, broadcast_shapes(mask.shape, (queries, keys)))
+    parts = []
+    for first in range(0, queries, block):
+        count = min(block, queries - first)
+        own_q, own_mask = (x and slice_axis(x, x.ndim - 2, first, count) for x in (q, mask))
+        assert own_q
+        parts.append(_attend(own_q, k, v, own_mask, first if causal else None, factor))
+    return cast(concat(parts, parts[0].ndim - 2), result_type)
+
+
+def _attend(
+    q: Node, k: Node, v: Node, mask: Node | None, first_query: int | None, factor: Node | float
+) -> Node:
+    """Attention is causal if the first query's position is given."""
+    scores = matmul_t(q, k) * factor
+    allowed = None if first_query is None else diagonal_offsets(*scores.shape[-2:]) <= first_query
     attending = None
     if mask is not None:
         allowed = truth(mask) if allowed is None else truth(mask) & allowed
@@ -137,8 +161,8 @@ def attention(
         allowed = allowed | ~attending  # keeps NaN out of the gradient
     if allowed is not None:
         scores = where(allowed, scores, -math.inf)
-    y = matmul(probabilities(scores, (scores.ndim - 1,)), cast(v, F32))
-    return cast(y if attending is None else where(attending, y, 0), real_type(q, k, v))
+    y = matmul(probabilities(scores, (scores.ndim - 1,)), v)
+    return y if attending is None else where(attending, y, 0)
 
 
 @instruction(GROUP)

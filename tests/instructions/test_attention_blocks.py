@@ -1,0 +1,23 @@
+"""Long sequences are attended to in blocks of queries."""
+
+import numpy as np
+
+import tpx
+from tests.oracle import random_inputs
+from tpx.lang.instructions import library
+
+TEXT = """
+q: f32[2, 11, 4]
+k: f32[13, 4]
+y = attention(q, k, k * 2, mask=k[:, 0] > -1, causal=True)
+output(y, grad(sum(y * y), k))
+"""
+
+
+def test_blocks_give_what_one_pass_gives(monkeypatch):
+    inputs = random_inputs(q=(2, 11, 4), k=(13, 4))
+    whole = tpx.loads(TEXT, device="cpu")(inputs)
+    monkeypatch.setattr(library, "SCORES_AT_ONCE", 1)
+    monkeypatch.setattr(library, "LEAST_QUERIES", 4)
+    for name, blocked in tpx.loads(TEXT, device="cpu")(inputs).items():
+        np.testing.assert_allclose(blocked, whole[name], atol=1e-5)
