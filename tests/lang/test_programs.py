@@ -30,11 +30,12 @@ PROMISES = {
     "siren_distance": lambda out: out["error"] < 0.05,
     "siren_image": lambda out: out["psnr"] > 28,
     "toy_digits": lambda out: out["sheet"].shape == (28, 280),
+    "video_sharpen": lambda out: out["picture"].shape == (720, 1280, 3) and np.all(out["picture"] == 130),
     "video_trails": lambda out: np.all(out["picture"] == 130),
 }
 
 
-NAMES = sorted(path.stem for path in PROGRAMS.glob("*.tp"))
+NAMES = sorted(path.stem for path in PROGRAMS.glob("*.tp") if path.stem != "classify")  # which needs weights
 LONG = ("cnn3d", "digits", "siren")  # on a software driver
 
 
