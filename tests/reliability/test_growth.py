@@ -56,3 +56,13 @@ def test_work_grows_linearly(name, sizes, monkeypatch):
 def test_steps_that_use_an_index_twice_do_not_double_the_code(step, vulkan):
     text = f"x: i32[6, 35]\nfor i in range(30):\n    x = {step}\noutput(x)"
     assert_matches_float64(text, vulkan, {"x": np.arange(210).reshape(6, 35)})
+
+
+@pytest.mark.parametrize(("step", "few"), [("softmax(x)", 8), ("sin(x) ** 1.5", 30)])
+def test_no_kernel_grows_so_long_that_a_driver_stalls(step, few):
+    def longest(count):
+        text = f"x: f32[16, 4096]\nfor i in range({count}):\n    x = {step}\noutput(x)"
+        plan = compile_graph(tpx.loads(text, device="cpu").graph({"x": 1}), Choices(GPU, "f32", {}, {}))
+        return max(len(kernel.glsl) for kernel in plan.kernels)
+
+    assert longest(100) < 1.2 * longest(few)

@@ -11,11 +11,14 @@ from dataclasses import dataclass, field, replace
 from tpx.compiler.kinds import LEAVES, OWN_KERNEL, WITH_EPILOGUE, is_anchor
 from tpx.ir.graph import postorder
 from tpx.ir.node import Node, Region
+from tpx.ir.table import ELEMENTWISE, PRIMITIVES
 from tpx.kernels import access
 from tpx.kernels.group import Group
 from tpx.kernels.index import flatten, unflatten, variable
 
 MAX_NODES = 256  # that one kernel computes, inlined ones included
+MAX_COST = 2000  # of those nodes, in machine instructions; drivers take minutes over much longer kernels
+MAX_REDUCTIONS = 8  # before a dependent one starts a new kernel, since each pass redoes the work of the last
 SMALL = 1 << 14  # elements of a kernel whose launch costs more than its work
 SIBLINGS = 8  # recent readers of an input that a node tries to join
 
@@ -107,13 +110,15 @@ class _Fuser:
         if level > task.level and not set(needed_outside) <= {node}:
             return False  # others would have to wait longer for it
         buffers = len({*group.inputs, *sources} - members) + len((outputs & members).union(needed_outside))
-        if buffers > self.max_buffers or len(task.nodes.union(inlined)) > MAX_NODES:
+        if buffers > self.max_buffers or _too_long(task.nodes.union(inlined)):
             return False
         shared = (x for x in (*sources, *inlined) if x in group.inputs or x in task.nodes)
         if task not in producers and group.size > SMALL and not any(2 * x.size >= group.size for x in shared):
             return False  # large siblings gain only by sharing a load or some work
 
         if node.op == "reduce" and group.kind in ("map", "reduce"):
+            if task in producers and sum(x.op == "reduce" for x in group.row_members) >= MAX_REDUCTIONS:
+                return False
             operand, axes = node.args[0], node.attrs["axes"]
             rows = replace(group, kind="reduce", shape=operand.shape, axes=axes)
             alike = (group.shape, group.axes) == (rows.shape, axes) or (group.kind, group.size) == (
@@ -143,6 +148,12 @@ class _Fuser:
         here = None if per_row else flatten(element, group.shape)
         found = access.reads(self.kept, [(node, index)], own)
         return all(at == (row if x in group.row_members else here) for x, at in found if x in group.members)
+
+
+def _too_long(nodes: set[Node]) -> bool:
+    return (
+        len(nodes) > MAX_NODES or sum(PRIMITIVES[x.op].cost for x in nodes if x.op in ELEMENTWISE) > MAX_COST
+    )
 
 
 def _own_group(node: Node) -> Group:
