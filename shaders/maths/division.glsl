@@ -69,13 +69,14 @@ vec2 tpx_take_multiples(vec2 split, float b) {
 vec2 tpx_divmod(float a, float b) {
     float scale = abs(b) < 1.0 / TPX_TWO_64 ? TPX_TWO_64 : abs(b) > TPX_TWO_64 && abs(a) > 1.0 ? 0.25 : 1.0;
     precise float dividend = abs(a) * scale, divisor = abs(b) * scale;
-    // A rounded quotient may be one too large, which the second step takes back.
-    precise vec2 split = tpx_take_multiples(tpx_take_multiples(vec2(0.0, dividend), divisor), divisor);
-    if (!(split.y >= 0.0 && split.y < divisor)) split = vec2(floor(tpx_div(dividend, divisor)), 0.0);
+    // Each step settles 24 bits of the quotient, and rounding may make it one too large.
+    precise vec2 rough = tpx_take_multiples(vec2(0.0, dividend), divisor), split = tpx_take_multiples(rough, divisor);
+    if (split.y < 0.0) split += vec2(-1.0, divisor);
+    if (!(split.y >= 0.0 && split.y < divisor)) split = vec2(rough.x, 0.0);
     if (a < 0.0 != b < 0.0) split = split.y == 0.0 ? -split : vec2(-1.0 - split.x, divisor - split.y);
     split.y *= scale == 1.0 ? 1.0 : scale == 0.25 ? 4.0 : 1.0 / TPX_TWO_64;
     bool undefined = !tpx_isfinite(a) || tpx_isnan(b);
-    if (b == 0.0) return vec2(tpx_div(a, b), TPX_NAN);
+    if (b == 0.0) return vec2(a == 0.0 || tpx_isnan(a) ? TPX_NAN : tpx_with_sign(tpx_with_sign(TPX_INFINITY, a), b), TPX_NAN);
     return undefined ? vec2(TPX_NAN) : vec2(split.x, tpx_with_sign(split.y, b));
 }
 
