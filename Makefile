@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-slow lint bench clean driver layers
+.PHONY: run test test-slow fuzz lint bench clean driver layers
 
 run: $(VENV)/installed-run driver
 	$(BIN)/tpx run programs/demo.tp
@@ -13,6 +13,10 @@ test: $(VENV)/installed-test driver layers
 
 test-slow: $(VENV)/installed-test driver layers
 	$(BIN)/python -m pytest -m slow $(PYTEST_FLAGS)
+
+fuzz: $(VENV)/installed-test driver
+	TPX_FUZZ_EXAMPLES=10000 $(BIN)/python -m pytest tests/fuzz/test_readers.py
+	$(BIN)/python -m tests.fuzz.long_run $(FUZZ_FLAGS)
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 
 import tpx
+from tests.lang.test_errors import BEYOND_LIMITS, PRELUDE
 
 PROGRAM = "x: f32[n]\nfor i in repeat(3):\n    x = x * 2 + sum(x)\noutput(y=x)"
 
@@ -64,3 +66,20 @@ def test_threads_share_programs_and_a_device(device, request):
 
     with ThreadPoolExecutor(6) as pool:
         assert all(pool.map(work, range(90)))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="needs resource limits")
+@pytest.mark.parametrize("name", BEYOND_LIMITS)
+def test_a_limit_is_refused_within_a_gigabyte_and_five_seconds(name, tmp_path):
+    (tmp_path / "p.tp").write_text(PRELUDE + BEYOND_LIMITS[name] + "\ny = 1")
+    capped = ["sh", "-c", 'ulimit -d 1048576; ulimit -t 5; exec "$@"', "sh", sys.executable, "-m", "tpx"]
+    done = subprocess.run(
+        [*capped, "run", "--device", "cpu", tmp_path / "p.tp"],
+        capture_output=True,
+        text=True,
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+    )
+    assert done.returncode == 1, done.stderr
+    assert "p.tp:2:" in done.stderr

@@ -58,6 +58,7 @@ def test_a_broken_plan(plan, spoil, problem):
 
 
 def test_a_plan_for_a_larger_device(plan):
-    found = "\n".join(problems(plan, Target(max_threads=1, max_bindings=1)))
+    found = "\n".join(problems(plan, Target(max_threads=1, max_bindings=1, shared_bytes=16)))
     assert "cannot launch" in found
+    assert "too much shared memory" in found
     assert "too many bindings" in found

@@ -6,11 +6,14 @@ Vulkan's validation layers see neither two writes in one level nor anything behi
 import bisect
 import itertools
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from tpx.dtypes import F32, Shape
 from tpx.plan import Dispatch, Level, Loop, Plan, Range, Step
 from tpx.target import Target
+
+_SHARED_ARRAY = re.compile(r"^shared (\w+) \w+\[(\d+)\];", re.MULTILINE)
 
 
 def problems(plan: Plan, target: Target) -> list[str]:
@@ -57,6 +60,14 @@ def _miscopied(copy: Dispatch) -> Iterator[str]:
         yield f"{copy.label} copies more than its ranges hold"
 
 
+def _shared_bytes(glsl: str) -> int:
+    def item_bytes(name: str) -> int:
+        lanes = 4 if name == "Quad" else int(name[-1]) if "vec" in name else 1
+        return lanes * (2 if "16" in name else 4)
+
+    return sum(item_bytes(name) * int(count) for name, count in _SHARED_ARRAY.findall(glsl))
+
+
 def _misbound(dispatch: Dispatch, plan: Plan, target: Target) -> Iterator[str]:
     if dispatch.kernel is None:
         yield from _miscopied(dispatch)
@@ -68,6 +79,8 @@ def _misbound(dispatch: Dispatch, plan: Plan, target: Target) -> Iterator[str]:
         yield f"{dispatch.label} does not match its kernel"
     if kernel.threads > target.max_threads or (kernel.subgroup and kernel.threads % kernel.subgroup):
         yield f"{dispatch.label} has {kernel.threads} threads, which the device cannot launch"
+    if _shared_bytes(kernel.glsl) > target.shared_bytes:
+        yield f"{dispatch.label} needs too much shared memory"
     if not kernel.by_address and kernel.buffers > target.max_bindings:
         yield f"{dispatch.label} has too many bindings"
     for place in dispatch.ranges:
