@@ -50,7 +50,7 @@ class VulkanDevice:
         from tpx.tuning.choices import choices_for
 
         graph = job.trace()
-        choices = choices_for(self, graph, job.precision)
+        choices = choices_for(self, graph, job.precision, every_kind=False)
         if not with_images:
             choices = choices._replace(target=choices.target._replace(image_side=0))
         made = compile_graph(graph, choices, job.fuse, job.carry)

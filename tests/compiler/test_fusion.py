@@ -83,6 +83,14 @@ def test_diamonds_and_stencils_do_not_explode():
     assert max(len(kernel.glsl) for kernel in plan.kernels) < 60_000
 
 
+def test_channels_stay_innermost_between_convolutions():
+    plan = plan_of(
+        "x: f32[1, 32, 9, 9] = 1\nw: f32[32, 32, 3, 3] = 1\noutput(conv2d(relu(conv2d(x, w) + 1), w))"
+    )
+    assert busiest_levels(plan) == [["product"], ["product"]]
+    assert any(block.label.endswith("f32[1,7,7,32]") for block in plan.blocks)
+
+
 def test_what_depends_on_weights_alone_is_not_in_process():
     plan = plan_of(
         "x: f32[64, 64] = 1\nnet: weights = [ones((64, 64))]\noutput(x + softmax(net[0] @ net[0]))"

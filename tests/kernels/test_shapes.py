@@ -38,6 +38,10 @@ CASES = {
         "conv2d(a, b, stride=(2, 3), padding=(2, 0), dilation=(1, 2), groups=2)",
         {"a": (2, 14, 17, 19), "b": (10, 7, 5, 2)},
     ),
+    "convolutions in a row": (
+        "grad(sum(conv2d(conv2d(a + tanh(conv2d(a, b, padding=1) / 9), c), b, stride=2) ** 2), [a, b, c])",
+        {"a": (2, 16, 7, 6), "b": (16, 16, 3, 3), "c": (16, 16, 1, 1)},
+    ),
     "depthwise": ("conv2d(a, b, padding=2, groups=6)", {"a": (2, 6, 15, 16), "b": (6, 1, 5, 5)}),
     "convolution's gradients": (
         "grad(sum(conv3d(a, b, stride=(1, 2, 1), padding=1) ** 2), [a, b])",

@@ -169,7 +169,7 @@ class _Chainer:
 
 
 def chain_rows(tasks: list[Task], needed: set[Node], max_buffers: int, target: Target) -> list[Task]:
-    """The tasks of one scope with chains in place of their phases. `needed` is what is read outside the scope."""
+    """One scope's tasks with chains in place of their phases. `needed` is read outside the scope."""
     if target.software or not target.subgroup or not any(task.group.kind == "product" for task in tasks):
         return tasks
     chainer, merged = _Chainer(tasks, needed, max_buffers, target), {}

@@ -62,7 +62,13 @@ def _cut_forwards(order: list[Node], kept: set[Node], scopes: dict[Node, Region]
     for node in order:
         if node not in kept:
             cost = costs[node] = _cost(node, costs, scopes)
-            if node in operands and node.op not in VIEWS and (cost.rides or cost.work > OPERAND_WORK):
+            widens = node.op == "cast" and node.args[0] in kept
+            if (
+                node in operands
+                and node.op not in VIEWS
+                and not widens
+                and (cost.rides or cost.work > OPERAND_WORK)
+            ):
                 kept.add(node)
             if node.op == "reduce" and node in repeated and node.nbytes < EXPANSION * cost.traffic:
                 kept.add(node)  # its row then fuses with what reads it
@@ -125,7 +131,10 @@ def choose_cuts(
                 all_uses[arg][node, None] = arg.size
             else:
                 all_uses[arg] |= _uses_of_operand(node, side, {(node, None): node.size})
-    _limit_inputs(order, kept, max_inputs)
+    count = None
+    while count != len(kept):  # a cut made for one reader is one more input of the others
+        count = len(kept)
+        _limit_inputs(order, kept, max_inputs)
     return kept
 
 

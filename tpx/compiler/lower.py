@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping
 
 from tpx.compiler.kinds import PREPARE, find_scopes, stored
+from tpx.compiler.layouts import without_trivial_links
 from tpx.compiler.lower_products import Choices, lower_contract
 from tpx.compiler.lower_reductions import lower_reduce, running_sum
 from tpx.compiler.lower_sorting import lower_argsort, lower_last_writer, lower_segment_sum
 from tpx.compiler.lower_textures import lower_texture
 from tpx.ir.graph import Key, postorder
-from tpx.ir.movement import concat
+from tpx.ir.movement import concat, reshape
 from tpx.ir.node import Node, originating
 from tpx.target import Target
 
@@ -42,7 +43,7 @@ def lower(roots: Mapping[Key, Node], choices: Choices) -> dict[Key, Node]:
         with originating(node.origin):
             if node.op == "contract":
                 hoisted = tuple(scopes[x] is PREPARE or scopes[x].depth < scopes[old].depth for x in old.args)
-                node = lower_contract(node, hoisted, choices)
+                node = reshape(lower_contract(without_trivial_links(node), hoisted, choices), node.shape)
             elif node.op in LOWERINGS:
                 node = LOWERINGS[node.op](node, choices.target)
         new[old] = node

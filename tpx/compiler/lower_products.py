@@ -8,10 +8,11 @@ from typing import NamedTuple
 from tpx.compiler import packing
 from tpx.compiler.kinds import stored
 from tpx.compiler.lower_reductions import reduction
-from tpx.dtypes import F32
+from tpx.dtypes import F16, F32
 from tpx.ir.contraction import contract, extents, linked_labels, roles, unlinked, unlinked_operand
 from tpx.ir.movement import inverse_order, reshape, transpose
-from tpx.ir.node import Node
+from tpx.ir.node import Node, cast
+from tpx.ir.table import ELEMENTWISE
 from tpx.kernels import product_cost
 from tpx.kernels.tiling import Problem, Tiling, candidates
 from tpx.target import Target
@@ -80,22 +81,38 @@ def lower_contract(node: Node, prepared: tuple[bool, ...], choices: Choices) -> 
         return _product(
             packing.pack(node, tiling.depth, choices.precision, choices.target), problem, tiling, choices
         )
-    return _product(_as_given(case, problem, choices.target), problem, tiling, choices)
+    return _product(_as_given(case, problem, choices), problem, tiling, choices)
 
 
-def _as_given(case: Case, problem: Problem, target: Target) -> packing.Packed:
-    """Operands for the kernels that read them in their own type. Only a convolution's filters are laid out anew."""
+def _held(x: Node, halved: bool) -> Node:
+    return cast(stored(cast(x, F16)), F32) if halved else stored(x)
+
+
+def _halved(x: Node, prepared: bool) -> Node:
+    """`x` held in f16, if it has to be written anyway."""
+    if x.op == "transpose":
+        return x.with_args((_halved(x.args[0], prepared),))
+    return _held(x, True) if (prepared or x.op in ELEMENTWISE) and not packing.as_half(x) else x
+
+
+def _as_given(case: Case, problem: Problem, choices: Choices) -> packing.Packed:
+    """Operands for the kernels that need no packing. Only a convolution's filters are laid out anew."""
+    target = choices.target
     node, plain, linked = case.node, unlinked(case.node), linked_labels(case.node)
     order, sizes, operands = roles(plain.attrs["labels"]), extents(plain), list(node.args)
     summed = "".join(sorted(order.summed, key=lambda label: label not in linked))
     long = math.prod(problem[:4]) > REPACKING_LEVELS * target.level_seconds * target.operations_per_second
+    halved = choices.precision in packing.HALF_PRECISIONS and node.dtype == F32 and long
     for side, own in enumerate(node.attrs["labels"][:2]):
         filters = linked and set(summed) <= set(own) and summed[-1] not in linked
         if filters and (case.prepared[side] or long) and sizes[summed[-1]] % 4 == 0:
             # With channels innermost a tile lies in one tap, so its addresses and masks are found once.
             order = order._replace(summed=summed)
             layout = [own.index(x) for x in order.batch + summed + order.rows + order.columns if x in own]
-            operands[side] = transpose(stored(transpose(operands[side], layout)), inverse_order(layout))
+            held = _held(transpose(operands[side], layout), halved)
+            operands[side] = transpose(held, inverse_order(layout))
+        elif halved:
+            operands[side] = _halved(operands[side], case.prepared[side])
     named = {name: unlinked_operand(node, side, operands[side]) for side, name in enumerate("ab")}
     return packing.Packed(plain, named, order)
 

@@ -19,6 +19,7 @@ from tpx.ir.movement import concat, inverse_order, pad, replaced, reshape, slice
 from tpx.ir.node import Node, apply, bitcast, cast, where
 from tpx.target import Target
 
+HALF_PRECISIONS = ("f16", "f16-math")
 LEAST_DEPTH = 64  # below it, the bound leaves no room for the bits that splitting drops
 TOP_EXPONENT = 14
 EXPONENT_RANGE = 60  # rows beyond 2^±60 overflow or count as tiny, and so are recomputed
@@ -94,7 +95,7 @@ def pack(node: Node, tile_depth: int, precision: str, target: Target) -> Packed:
     for side, (name, x) in enumerate(zip("ab", node.args, strict=True)):
         own = labels[side]
         kept = "".join(label for label in own if label in labels[2] and label not in linked_labels(node))
-        if as_half(x) or precision in ("f16", "f16-math"):
+        if as_half(x) or precision in HALF_PRECISIONS:
             packed = as_half(x) or cast(x, F16)
         else:
             axes = tuple(axis for axis, label in enumerate(own) if label not in kept)

@@ -56,6 +56,8 @@ def _merge_views(node: Node) -> Node | None:
         return broadcast(x.args[0], node.shape)
     if node.op == x.op == "transpose":
         return transpose(x.args[0], [x.attrs["axes"][axis] for axis in node.attrs["axes"]])
+    if node.op == "cast" and x.op == "cast" and (node.dtype, x.dtype, x.args[0].dtype) == (F16, F32, F16):
+        return x.args[0]
     if node.op == "reduce" and reduced_count(node) == 1:
         return constant(0, node.dtype, node.shape) if "arg" in node.attrs["kind"] else reshape(x, node.shape)
     return None

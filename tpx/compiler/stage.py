@@ -8,6 +8,7 @@ from tpx.compiler.chains import chain_rows
 from tpx.compiler.cuts import choose_cuts
 from tpx.compiler.fuse import Task, fuse
 from tpx.compiler.kinds import find_scopes
+from tpx.compiler.layouts import channels_last
 from tpx.compiler.lower import lower
 from tpx.compiler.lower_products import Choices
 from tpx.compiler.pin import pin
@@ -42,7 +43,10 @@ def build_stage(roots: Mapping[str, Node], choices: Choices, fused: bool, own_me
     target = choices.target
     for node in postorder(roots.values()):
         _check_size(node)
-    roots = prefetch(simplify(roots, True)) if fused else simplify(separate_instructions(roots), False)
+    if fused:
+        roots = prefetch(simplify(channels_last(simplify(roots, True)), True))
+    else:
+        roots = simplify(separate_instructions(roots), False)
     roots = pin(simplify(lower(roots, choices), fused), own_memory)
 
     written = [node for node in roots.values() if node.size]

@@ -107,9 +107,10 @@ class _Product(Operands):
         }
 
     def register_side(self, name: str) -> dict[str, Any]:
-        """How a lane fetches eight terms of each of the rows that it holds; see shaders/register_split.comp."""
+        """How a lane fetches eight terms of each of its rows; see shaders/register_split.comp."""
         side = "ab".index(name)
-        size, held = self.problem[1 + side], self.tiling[4 + side] // 8
+        size = (self.problem.rows, self.problem.columns)[side]
+        held = (self.tiling.unit_rows, self.tiling.unit_columns)[side] // 8
         step = variable("tile", -(-self.problem.depth // REGISTER_STEP)) * REGISTER_STEP
         terms = [step + variable("quad", 4) * 4 + (k // 4 * 16 + k % 4) for k in range(8)]
         # A lane takes neighbouring rows where they are a vector in memory.

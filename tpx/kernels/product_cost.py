@@ -34,7 +34,7 @@ ON_GPU = {
 }
 IN_SOFTWARE = {
     "thread": Constants(300, 1500, 4000, 8000, 15000, 0, 0, 4000, 0, 0, 0),
-    "subgroup": Constants(215, 150, 0, 125, 0, 0, 0, 4000, 0, 0, 0),
+    "subgroup": Constants(155, 0, 1480, 700, 0, 0, 0, 4000, 0, 0, 0),
 }
 
 
@@ -58,7 +58,9 @@ def kernel_seconds(
     products = (sum(problem.pieces) - 1) / 3 if tiling.matrix else 1
     width = sum(problem.pieces) / 4 if tiling.matrix else 1
     read = area * (1 / tiling.unit_rows + 1 / tiling.unit_columns)
-    fetched = edge if tiling.stages else read
+    fetched = read if tiling.kind == "register" else edge
+    if tiling.kind == "subgroup":
+        fetched = tiling.columns + tiling.rows * threads // target.subgroup
     lines = max(32 / (tiling.depth * width), 1) if tiling.matrix else 1  # a short run wastes its cache line
     loading = (read * c.reading + fetched * c.fetching * lines + fetched * c.linked * problem.linked) * width
     step = (tiling.depth * (area * products * c.multiplying + loading) + threads * c.stepping) / 1000

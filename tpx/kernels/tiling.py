@@ -107,7 +107,7 @@ def _thread_shapes(problem: Problem, target: Target) -> Iterator[Tiling]:
 
 def _packed_shapes(problem: Problem, target: Target) -> Iterator[Tiling]:
     assert target.matrix
-    extents = (16, 32, 64, 128, 256)
+    extents: tuple[int, ...] = (16, 32, 64, 128, 256)
     # Accumulators in a lane. A software driver takes minutes to compile many.
     most = 32 if target.software else 128
     units = [

@@ -1,0 +1,27 @@
+"""Lower precision is used only when asked for, and then stays close."""
+
+import numpy as np
+import pytest
+
+import tpx
+from tests.oracle import assert_matches_float64, random_inputs
+
+TEXT = "x: f32[600, 200]\nw: f32[200, 200]\noutput(y=tanh(x @ w / 14) @ w)"
+
+
+@pytest.mark.parametrize("device", ["vulkan", "least"])
+@pytest.mark.parametrize("precision", ["f16", "bf16", "f16-math"])
+def test_stays_close(precision, device, request):
+    inputs = random_inputs(x=(600, 200), w=(200, 200))
+    assert_matches_float64(TEXT, request.getfixturevalue(device), inputs, tolerance=3e-3, precision=precision)
+
+
+def test_an_intermediate_is_held_in_half_the_memory(least):
+    inputs = random_inputs(x=(600, 200), w=(200, 200))
+    runs = [
+        tpx.loads(TEXT, device=least, precision=precision).compile(inputs) for precision in ("f32", "f16")
+    ]
+    for run in runs:
+        run.process()
+    assert runs[0].executor.arena_bytes - runs[1].executor.arena_bytes >= 600 * 200 * 2 - 256
+    assert not np.array_equal(runs[0].get_output("y"), runs[1].get_output("y"))
