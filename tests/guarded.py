@@ -1,6 +1,7 @@
 """Makes misuse of memory show: plans are verified, the arena is poisoned, and guard bytes follow tensors."""
 
 import dataclasses
+import random
 from unittest import mock
 
 import numpy as np
@@ -10,6 +11,7 @@ from tpx.compiler.compile import compile_graph
 from tpx.compiler.verify import problems
 from tpx.dtypes import U8
 from tpx.executor import TensorType
+from tpx.kernels.tiling import candidates
 from tpx.plan import Range
 from tpx.tuning.choices import choices_for
 from tpx.vulkan.transfers import SMALL_BYTES
@@ -28,18 +30,33 @@ def place_apart(tensors, alignment):
     return size
 
 
+class AnyTiling:
+    """Stands for the tuner, which may settle on any candidate."""
+
+    def __init__(self, target, seed):
+        self._target, self._chooser = target, random.Random(seed)
+
+    def get(self, problem):
+        tilings = candidates(problem, self._target)
+        kind = self._chooser.choice(sorted({tiling.kind for tiling in tilings}))
+        return self._chooser.choice([tiling for tiling in tilings if tiling.kind == kind])
+
+
 class Guarded:
-    """A device for one program. `changes` make it pose as another target."""
+    """A device for one program. `changes` make it pose as another target, and a seed tunes it at random."""
 
     backend = "vulkan"
 
-    def __init__(self, device, **changes):
+    def __init__(self, device, tuning_seed=0, **changes):
         self.name, self._device, self._changes = device.name, device, changes
+        self._tuning_seed = tuning_seed
 
     def plan(self, job):
         graph = job.trace()
         choices = choices_for(self._device, graph, job.precision)
         choices = choices._replace(target=choices.target._replace(**self._changes))
+        if self._tuning_seed:
+            choices = choices._replace(tuned=AnyTiling(choices.target, self._tuning_seed))
         with mock.patch.object(arena, "place", place_apart):
             plan = compile_graph(graph, choices, job.fuse, job.carry)
         found = problems(plan, choices.target)

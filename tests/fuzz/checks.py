@@ -18,7 +18,7 @@ from tpx.target import Target
 class Way(NamedTuple):
     device: str  # cpu, or the name of a fixture
     fuse: bool = True
-    changes: tuple = ()  # to the device's target
+    changes: tuple = ()  # the options of Guarded
     carries: bool = False  # whether outputs feed inputs over three runs
     precision: str = "f32"
     runs: bool = True  # or is only compiled and verified, which needs no such device
@@ -27,7 +27,7 @@ class Way(NamedTuple):
 LARGE_GPU = Target(
     cores=132, max_threads=1024, shared_bytes=49152, max_bindings=32, subgroup=32, device_address=True,
     storage8=True, storage16=True, float16=True, preserves_nan=True, fuses_fma=True, matrix=(16, 16, 16),
-    splits_exactly=True,
+    splits_exactly=True, splits_in_registers=True,
 )  # fmt: skip
 
 
@@ -35,12 +35,14 @@ def ways_for(text, devices):
     """With few cores or small bindings, small tensors take the paths of large ones."""
     chooser = random.Random(text)
     gpu = LARGE_GPU._replace(cores=chooser.choice([1, 4, 132]))._asdict()
+    gpu["tuning_seed"] = chooser.choice([0, chooser.randrange(1000)])
     precision = chooser.choice(["f32", *PRECISIONS])
     ways = [Way("cpu"), Way("vulkan", changes=tuple(gpu.items()), precision=precision, runs=False)]
     for name, fuse in zip(chooser.sample(list(devices), 3), (True, False, True), strict=True):
         changes = {"cores": chooser.choice([1, 1, 3, 132])} if chooser.random() < 0.6 else {}
         if devices[name].target.device_address and chooser.random() < 0.2:
             changes["max_binding_bytes"] = 256
+        changes["tuning_seed"] = chooser.choice([0, chooser.randrange(1000)])
         ways.append(Way(name, fuse, tuple(changes.items()), chooser.random() < 0.15))
     return ways[: chooser.choice([4, 4, 5])]
 
