@@ -55,4 +55,4 @@ def on_path(tmp_path_factory, monkeypatch):
     command.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m tpx "$@"\n')
     command.chmod(0o755)
     monkeypatch.setenv("PATH", f"{command.parent}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)

@@ -91,6 +91,11 @@ def test_channels_stay_innermost_between_convolutions():
     assert any(block.label.endswith("f32[1,7,7,32]") for block in plan.blocks)
 
 
+def test_a_norm_packs_its_result_for_the_matrix_units():
+    text = "x: f32[32, 200, 768] = 1\nw: weights = [ones((768, 768))]\noutput(layer_norm(x) @ w[0])"
+    assert busiest_levels(plan_of(text)) == [["reduce"], ["product"]]
+
+
 def test_what_depends_on_weights_alone_is_not_in_process():
     plan = plan_of(
         "x: f32[64, 64] = 1\nnet: weights = [ones((64, 64))]\noutput(x + softmax(net[0] @ net[0]))"

@@ -60,6 +60,12 @@ CASES = {
         {"a": (301, 68)},
     ),
     "sorting": ("sort(a), argsort(round(a), axis=0), topk(a, 3)", {"a": (3, 5003)}),
+    "few of many": ("topk(round(a * 4), 5), topk(a[0], 300, largest=False)", {"a": (2, 30011)}),
+    "turned over": ("sum(abs(a.T)), var(a.T), max(a.T * 2, axis=1)", {"a": (50001, 6)}),
+    "windows": (
+        "conv2d(a, b, padding=3, groups=4), avg_pool2d(a, 5, stride=1), max_pool2d(a, 3, stride=1)",
+        {"a": (2, 4, 33, 36), "b": (4, 1, 7, 7)},
+    ),
     "scatter": (
         "scatter_add(zeros((700, 3)), i32(abs(a[:, 0]) ** 3) % 700, a)",
         {"a": (20000, 3)},

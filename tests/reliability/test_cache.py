@@ -21,7 +21,7 @@ COMMAND = [sys.executable, "-m", "tpx", "run", "-q", "--device", "vulkan", "-e",
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch, vulkan):
     monkeypatch.setenv("TPX_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]), prepend=os.pathsep)
     return tmp_path / "cache"
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tpx.compiler.kinds import LEAVES, OWN_KERNEL, is_anchor, reduced_count
+from tpx.compiler.kinds import LEAVES, OWN_KERNEL, is_anchor, reduced_count, takes_rows
 from tpx.ir.loops import carries
 from tpx.ir.node import Node, Region
 from tpx.ir.table import ELEMENTWISE, PRIMITIVES
@@ -127,7 +127,7 @@ def choose_cuts(
             if node not in kept:
                 all_uses[arg] |= _uses_of_operand(node, side, uses)
                 depths[arg] = max(depths[arg], depths[node] + 1)
-            elif node.op in OWN_KERNEL or node.op == "reduce":
+            elif node.op in OWN_KERNEL or takes_rows(node):
                 all_uses[arg][node, None] = arg.size
             else:
                 all_uses[arg] |= _uses_of_operand(node, side, {(node, None): node.size})

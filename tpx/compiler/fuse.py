@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from tpx.compiler.kinds import LEAVES, OWN_KERNEL, WITH_EPILOGUE, is_anchor
+from tpx.compiler.kinds import LEAVES, OWN_KERNEL, WITH_EPILOGUE, is_anchor, takes_rows
 from tpx.ir.graph import postorder
 from tpx.ir.node import Node, Region
 from tpx.ir.table import ELEMENTWISE, PRIMITIVES
@@ -81,7 +81,7 @@ class _Fuser:
             latest = [task for task in producers if task.level == level - 1]
             siblings = (other for source in sources for other in self.readers[source][-SIBLINGS:])
             options = [*reversed(latest), *(t for t in siblings if t.scope is scope and t.level == level)]
-            if node.op == "reduce":  # such as the second stages of sibling reductions
+            if takes_rows(node):  # such as the second stages of sibling reductions
                 options += [t for t in self.tasks[-SIBLINGS:] if t.scope is scope and t.level == level]
             task = next((t for t in dict.fromkeys(options) if self._join(t, node, producers, outputs)), None)
         if task is None:
@@ -116,7 +116,7 @@ class _Fuser:
         if task not in producers and group.size > SMALL and not any(2 * x.size >= group.size for x in shared):
             return False  # large siblings gain only by sharing a load or some work
 
-        if node.op == "reduce" and group.kind in ("map", "reduce"):
+        if takes_rows(node) and group.kind in ("map", "reduce"):
             if task in producers and sum(x.op == "reduce" for x in group.row_members) >= MAX_REDUCTIONS:
                 return False
             operand, axes = node.args[0], node.attrs["axes"]
@@ -147,7 +147,14 @@ class _Fuser:
         index = unflatten(row, node.shape) if per_row else group.index_of(node, element)
         here = None if per_row else flatten(element, group.shape)
         found = access.reads(self.kept, [(node, index)], own)
-        return all(at == (row if x in group.row_members else here) for x, at in found if x in group.members)
+        # A thread that takes its row four columns at a time has its quad's other elements in hand too.
+        quads = group.kind == "reduce" and group.axes[-1] == len(group.shape) - 1 and group.shape[-1] % 4 == 0
+        near = 4 if quads else 1
+        return all(
+            at == row if x in group.row_members else here is not None and at // near == here // near
+            for x, at in found
+            if x in group.members
+        )
 
 
 def _too_long(nodes: set[Node]) -> bool:
@@ -157,7 +164,7 @@ def _too_long(nodes: set[Node]) -> bool:
 
 
 def _own_group(node: Node) -> Group:
-    if node.op == "reduce":
+    if takes_rows(node):
         return Group("reduce", node.args[0].shape, node.attrs["axes"], row_members={node})
     return Group(node.op if node.op in (*OWN_KERNEL, "loop") else "map", node.shape)
 

@@ -18,9 +18,14 @@ def reduced_count(node: Node) -> int:
     return math.prod(node.args[0].shape[axis] for axis in node.attrs["axes"])
 
 
+def takes_rows(node: Node) -> bool:
+    """Whether the node, if it is stored, is the work of a reduce kernel."""
+    return node.op == "reduce" and "unrolled" not in node.attrs
+
+
 def is_anchor(node: Node) -> bool:
     """Whether the node needs a kernel's skeleton, and so cannot be computed element by element."""
-    return node.op in OWN_KERNEL or (node.op == "reduce" and reduced_count(node) > SHORT_REDUCTION)
+    return node.op in OWN_KERNEL or (takes_rows(node) and reduced_count(node) > SHORT_REDUCTION)
 
 
 def stored(x: Node, **attrs: object) -> Node:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tpx.compiler import packing
 from tpx.compiler.kinds import stored
-from tpx.compiler.lower_reductions import reduction
+from tpx.compiler.lower_reductions import over_windows, reduction
 from tpx.dtypes import F16, F32
 from tpx.ir.contraction import contract, extents, linked_labels, roles, unlinked, unlinked_operand
 from tpx.ir.movement import inverse_order, reshape, transpose
@@ -74,7 +74,7 @@ def lower_contract(node: Node, prepared: tuple[bool, ...], choices: Choices) -> 
     case = Case(node, prepared) if (turned := oriented(node)) is node else Case(turned, prepared[::-1])
     node, problem = case.node, problem_of(case, choices)
     if problem.depth <= SHORT_DEPTH or min(problem.rows, problem.columns) <= THIN:
-        return _as_reduction(unlinked(node), choices.target)
+        return _as_reduction(node, choices.target)
     choices.met[problem] = case
     tiling = choices.tuned.get(problem) or likely_best(problem, choices.target)
     if tiling.kind == "packed":
@@ -137,7 +137,8 @@ def _product(packed: packing.Packed, problem: Problem, tiling: Tiling, choices: 
     return reduction("sum", product, (0,), choices.target) if split else product
 
 
-def _as_reduction(node: Node, target: Target) -> Node:
+def _as_reduction(linked: Node, target: Target) -> Node:
+    node, combine = unlinked(linked), over_windows if linked.attrs["links"] else reduction
     labels, sizes = node.attrs["labels"], extents(node)
     order = labels[2] + roles(labels).summed
 
@@ -146,4 +147,4 @@ def _as_reduction(node: Node, target: Target) -> Node:
         return reshape(ordered, tuple(sizes[label] if label in own else 1 for label in order))
 
     terms = aligned(node.args[0], labels[0]) * aligned(node.args[1], labels[1])
-    return reduction("sum", terms, tuple(range(node.ndim, len(order))), target)
+    return combine("sum", terms, tuple(range(node.ndim, len(order))), target)

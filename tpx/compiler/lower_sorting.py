@@ -36,8 +36,23 @@ def _sorted(keys: Node) -> tuple[Node, Node]:
     return first, second
 
 
+def _first_in_order(keys: Node, count: int) -> Node:
+    """Where the `count` least keys are. Of a long row, only each block's own first ones go any further."""
+    *rows, length = keys.shape
+    if length <= SORT_BLOCK or 4 * count > SORT_BLOCK:
+        return slice_axis(_sorted(keys)[1], len(rows), 0, count)
+    blocks = (*rows, -(-length // SORT_BLOCK))
+    padded = reshape(pad(keys, len(rows), 0, -length % SORT_BLOCK, LARGEST), (*blocks, SORT_BLOCK))
+    least, places = (slice_axis(x, len(blocks), 0, count) for x in _sorted(padded))
+    places, left = places + iota(places.shape, len(rows)) * SORT_BLOCK, blocks[-1] * count
+    chosen = _first_in_order(reshape(least, (*rows, left)), count)
+    row_starts = reshape(iota((math.prod(rows),), 0) * left, (*rows, 1))
+    return gather(reshape(places, (places.size,)), chosen + row_starts)
+
+
 def lower_argsort(node: Node, _: Target) -> Node:
-    return _sorted(_keys(node.args[0]))[1]
+    keys = _keys(node.args[0])
+    return _first_in_order(~keys if node.attrs["descending"] else keys, node.shape[-1])
 
 
 def _segments(index: Node, count: int) -> tuple[Node, Node]:

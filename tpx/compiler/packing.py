@@ -15,8 +15,9 @@ from tpx.compiler.kinds import LEAVES, stored
 from tpx.compiler.lower_reductions import reduction
 from tpx.dtypes import F16, F32, I32
 from tpx.ir.contraction import Roles, contract, extents, linked_labels, roles, unlinked, unlinked_operand
-from tpx.ir.movement import concat, inverse_order, pad, replaced, reshape, slice_axis, transpose
+from tpx.ir.movement import inverse_order, pad, replaced, reshape, slice_axis, transpose
 from tpx.ir.node import Node, apply, bitcast, cast, where
+from tpx.ir.sources import iota
 from tpx.target import Target
 
 HALF_PRECISIONS = ("f16", "f16-math")
@@ -121,13 +122,14 @@ def _laid_out(x: Node, layout: list[int], length: int) -> Node:
 
 def _split(x: Node) -> Node:
     """Each four elements as four words: two that hold their high pieces, and two their low ones."""
-    pairs = reshape(x, (*x.shape[:-1], x.shape[-1] // 4, 2, 2))
-    high = cast(cast(pairs, F16), F32)
-    words = []
-    for piece in (high, pairs - high):
-        lower, upper = (slice_axis(piece, x.ndim + 1, i, 1) for i in range(2))
-        words.append(Node("pack_halves", (lower, upper), lower.shape, I32))
-    return reshape(concat(words, x.ndim), x.shape)
+    quads = (*x.shape[:-1], x.shape[-1] // 4)
+    pairs, is_low = reshape(x, (*quads, 1, 2, 2)), iota((*quads, 2, 2, 1), len(quads)) > 0
+    halves = []
+    for side in range(2):
+        element = slice_axis(pairs, len(quads) + 2, side, 1)
+        high = cast(cast(element, F16), F32)
+        halves.append(where(is_low, element - high, high))
+    return reshape(Node("pack_halves", tuple(halves), is_low.shape, I32), x.shape)
 
 
 def _power_of_two(exponent: Node) -> Node:

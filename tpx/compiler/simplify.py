@@ -56,6 +56,8 @@ def _merge_views(node: Node) -> Node | None:
         return broadcast(x.args[0], node.shape)
     if node.op == x.op == "transpose":
         return transpose(x.args[0], [x.attrs["axes"][axis] for axis in node.attrs["axes"]])
+    if node.op == "slice" and x.op == "argsort" and node.attrs == {"axis": x.ndim - 1, "start": 0, "step": 1}:
+        return Node("argsort", x.args, node.shape, x.dtype, **x.attrs)  # its shape says how many are wanted
     if node.op == "cast" and x.op == "cast" and (node.dtype, x.dtype, x.args[0].dtype) == (F16, F32, F16):
         return x.args[0]
     if node.op == "reduce" and reduced_count(node) == 1:

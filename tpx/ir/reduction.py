@@ -27,9 +27,9 @@ def cumsum(x: Node, axis: int) -> Node:
     return Node("cumsum", (x,), x.shape, x.dtype, axis=axis)
 
 
-def argsort(x: Node) -> Node:
-    """Stable and ascending along the last axis, with NaN last."""
-    return Node("argsort", (x,), x.shape, I32)
+def argsort(x: Node, descending: bool = False) -> Node:
+    """Stable, along the last axis, with NaN as the largest."""
+    return Node("argsort", (x,), x.shape, I32, descending=descending)
 
 
 def _kept_shape(x: Node, axes: tuple[int, ...]) -> tuple[int, ...]:
@@ -46,6 +46,12 @@ def _reduce(node: Node, x: Array) -> Any:
     if kind == "sum":
         return np.sum(x, axis=axes, dtype=_accumulator(x))
     return getattr(np, kind)(x, axis=axes)
+
+
+def _argsort(node: Node, x: Array) -> Array:
+    if node.attrs["descending"]:  # reversed twice, so that ties stay in order
+        return np.asarray(x.shape[-1] - 1 - np.argsort(x[..., ::-1], axis=-1, kind="stable")[..., ::-1])
+    return np.argsort(x, axis=-1, kind="stable")
 
 
 def _accumulator(x: Array) -> Any:
@@ -94,4 +100,4 @@ PRIMITIVES["reduce"] = Primitive(_reduce, _reduce_gradient)
 PRIMITIVES["cumsum"] = Primitive(
     lambda node, x: np.cumsum(x, node.attrs["axis"], _accumulator(x)), _cumsum_gradient
 )
-PRIMITIVES["argsort"] = Primitive(lambda node, x: np.argsort(x, axis=-1, kind="stable"))
+PRIMITIVES["argsort"] = Primitive(_argsort)

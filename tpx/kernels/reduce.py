@@ -12,12 +12,11 @@ from tpx.kernels.buffers import Buffers
 from tpx.kernels.glsl import shader
 from tpx.kernels.group import Group, Shader
 from tpx.kernels.index import ZERO, Expr, Within, variable
-from tpx.kernels.scalars import COMBINERS, GLSL_TYPES, Scalars, literal, neutral, operation
+from tpx.kernels.scalars import CHAIN, COMBINERS, GLSL_TYPES, Scalars, literal, neutral, operation
 from tpx.kernels.stores import compute_members, store
 from tpx.target import Target
 
 HELD_ELEMENTS = 32  # that a thread keeps in registers between passes
-CHAIN = 16  # terms added in sequence before they join the running total
 SHARED_ROWS = 4  # an innermost kept axis up to this long stays in one thread, which shares its work
 
 
@@ -52,6 +51,7 @@ def _passes(group: Group) -> list[list[Node]]:
 def is_row_reduction(group: Group, node: Node) -> bool:
     return (
         node.op == "reduce"
+        and "unrolled" not in node.attrs
         and node in group.row_members
         and (node.args[0].shape, node.attrs["axes"]) == (group.shape, group.axes)
     )

@@ -6,6 +6,7 @@ aligned fetches its whole vector, so neighbouring elements share it: wide access
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections import ChainMap
@@ -23,6 +24,7 @@ from tpx.kernels.index import ZERO, Atom, Expr, Index, Within, flatten, unflatte
 from tpx.kernels.views import VIEWS, with_position
 
 GLSL_TYPES = {BOOL: "bool", U8: "int", I32: "int", F16: "float", F32: "float"}
+CHAIN = 16  # terms added in sequence before they join the running total
 COMBINERS = {"sum": "add", "prod": "mul", "max": "maximum", "min": "minimum"}
 _EXACT = {"where", "minimum", "maximum", "relu", "abs", "floor", "ceil", "round", "sign", "and", "or", "xor"}
 _CASTS = {
@@ -213,7 +215,9 @@ class Scalars:
             terms.append(
                 (tuple(ZERO + next(moving) if a in axes else next(kept) for a in range(x.ndim)), None)
             )
-        return self.fold(node, terms)
+        parts = [self.fold(node, terms[first : first + CHAIN]) for first in range(0, len(terms), CHAIN)]
+        combine = functools.partial(operation, COMBINERS[node.attrs["kind"]], node.dtype)
+        return functools.reduce(lambda a, b: self.let(GLSL_TYPES[node.dtype], combine(a, b)), parts)
 
     def fold(self, node: Node, terms: Sequence[tuple[Index, Within | None]]) -> str:
         """Combine these elements of a reduction's operand in sequence, each where its condition holds."""

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal
 
-from tpx.dtypes import BOOL, I32, Shape
+from tpx.dtypes import BOOL, F32, I32, Shape
 from tpx.errors import ProgramError
 from tpx.ir import movement
 from tpx.ir.indexing import gather, segment_sum
 from tpx.ir.movement import replaced, slice_axis, spread
 from tpx.ir.node import Node, apply, broadcast, broadcast_shapes, cast, constant, where
-from tpx.ir.sources import iota
+from tpx.ir.reduction import reduce
+from tpx.ir.sources import alias, iota
 from tpx.lang import subscripts
 from tpx.lang.arguments import (
     Extents,
@@ -33,6 +34,7 @@ from tpx.lang.registry import instruction
 from tpx.lang.values import Value, expected, shown
 
 GROUP = "movement"
+FEW_PICKS = 64
 
 
 def _joined(groups: Sequence[Shape]) -> Shape:
@@ -294,7 +296,20 @@ def take_along_axis(x: Node, index: Node, *, axis: int | None = -1) -> Node:
     for other, extent in enumerate(x.shape):
         if other != axis and extent > 1:
             flat = flat + iota(shape, other) * math.prod(x.shape[other + 1 :])
-    return gather(flatten(x), flat)
+    picked = gather(flatten(x), flat)
+    if shape[axis] > FEW_PICKS or replaced(shape, axis) != replaced(x.shape, axis):
+        return picked
+
+    def rule(g: Node, y: Node, x: Node) -> tuple[Node]:
+        """Comparing every place with each of a few picks is quicker than the sorting that a scatter needs."""
+        picks = replaced(shape, axis, 1, shape[axis])
+        places = iota(replaced(shape, axis, x.shape[axis], shape[axis]), axis)
+        hit = apply("equal", places, movement.reshape(broadcast(position, shape), picks))
+        return (
+            cast(reduce("sum", where(hit, cast(movement.reshape(g, picks), F32), 0), [axis + 1]), g.dtype),
+        )
+
+    return alias(picked, [x], rule)
 
 
 @instruction(GROUP)

@@ -15,7 +15,7 @@ from tpx.lang.arguments import Ints, axes_of, axis_of
 from tpx.lang.context import current
 from tpx.lang.instructions.arithmetic import add, maximum, minimum, mul
 from tpx.lang.instructions.functions import in_f32
-from tpx.lang.instructions.movement import flatten, flip, moveaxis, take_along_axis
+from tpx.lang.instructions.movement import flatten, moveaxis, take_along_axis
 from tpx.lang.operands import SEQUENCES, accumulator, as_operand, as_tensor, truth
 from tpx.lang.registry import instruction
 from tpx.lang.values import Value, expected, is_number, shown
@@ -244,11 +244,7 @@ def argsort(x: Node, *, axis: int | None = -1, descending: bool = False) -> Node
     lines = moveaxis(cast(x, I32 if x.dtype == BOOL else F32 if x.dtype in FLOATS else x.dtype), axis, -1)
     if x.size == 0:
         return constant(0, I32, x.shape)
-    if descending:  # reversed twice, so that ties stay in order
-        order = x.shape[axis] - 1 - flip(reduction.argsort(flip(lines, axis=(-1,))), axis=(-1,))
-    else:
-        order = reduction.argsort(lines)
-    return moveaxis(order, -1, axis)
+    return moveaxis(reduction.argsort(lines, descending), -1, axis)
 
 
 @instruction(GROUP)
