@@ -18,6 +18,8 @@ CASES = [
     ("x != x, x == x, x < x, x >= x, bool(x)", NAN, [1, 0, 0, 0, 1]),
     ("x - x, x * 0, 0 / x, x + -x", INF, [NAN, NAN, 0, NAN]),
     ("pad(x, 1)[:2] * x[0], where(x[0] > 0, 0.0, 1.0) * x[0] + zeros(2)", [INF], [[NAN, INF], [NAN, NAN]]),
+    ("f32(arange(1)) * x, f32(i32(x) * 0) * x, pad(x[:0], (1, 0)) / (x - x)", [INF], [NAN, NAN, NAN]),
+    ("sum(pad(x[:1], (0, 1)) * x)", [1, INF], NAN),
     ("(x + 1e8) - 1e8", 1, 0),
     ("softmax(x)", [[-200, -200], [-INF, 0]], [[0.5, 0.5], [0, 1]]),
     ("sum(x[:0]), prod(x[:0]), x[:0] @ x[:0]", [7], [0, 1, 0]),
@@ -47,6 +49,19 @@ def test_sixty_inputs_in_one_expression(device, vulkan, least):
     declarations, total = "".join(f"{name}: f32[6, 6]\n" for name in inputs), " + ".join(inputs)
     outputs = f"{total}, sum(stack([{', '.join(inputs)}]), axis=(0, 1)), ({total}) @ ({total}).T + x7"
     assert_matches_float64(f"{declarations}output({outputs})", chosen, inputs)
+
+
+def test_a_cut_for_one_reader_leaves_the_others_within_their_bindings(least):
+    inputs = random_inputs(**dict.fromkeys("abcd", (9,)))
+    text = "".join(f"{name}: f32[9]\n" for name in inputs) + "s = a + b\noutput((s + a) * b + c, s + c * d)"
+    assert_matches_float64(text, Guarded(least), inputs)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_product_with_constant_zeros_keeps_nan(seed, wide):
+    text = "x: f32[32, 8]\noutput(y=zeros((8, 32)) @ x, z=(zeros((8, 32)) @ x) @ ones((8, 8)))"
+    device = Guarded(wide, seed, software=wide.adapter.target.software)
+    assert np.isnan(list(tpx.loads(text, device=device)(x=INF).values())).all()
 
 
 def test_the_same_bits_on_every_run(vulkan):

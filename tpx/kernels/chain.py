@@ -132,7 +132,7 @@ class _Phase:
                 range(terms), zip(sums, places, strict=True)
             ):
                 a, b = (
-                    code.value(*operands.element(x, at, vector * terms + lane))
+                    code.factor(code.value(*operands.element(x, at, vector * terms + lane)))
                     for x, at in (("a", row), ("b", column))
                 )
                 code.line(f"{f'if ({exists}) ' if exists else ''}{total} = fma({a}, {b}, {total});")

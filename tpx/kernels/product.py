@@ -149,6 +149,7 @@ class _Product(Operands):
             code.value(*self.element(name, free, term)),
             code.holds([Within(term, self.problem.depth)]),
         )
+        value = code.factor(value) if self.node.dtype == F32 else value
         return f"{exists} ? {value} : {literal(0, self.node.dtype)}" if exists else value
 
     def _fetch(self, name: str, lanes: list[tuple[Expr, Expr]]) -> str:

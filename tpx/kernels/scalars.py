@@ -69,6 +69,7 @@ class Scalars:
         self._lines: list[str] = []
         self._known: ChainMap[Any, str] = ChainMap()
         self._provided: set[Node] = set()
+        self._from_data: set[str] = set()  # floats whose value no driver can work out while compiling
         self._names = itertools.count()
 
     @property
@@ -161,14 +162,27 @@ class Scalars:
         if node.op == "cast":
             code = _CASTS.get((GLSL_TYPES[source], node.dtype), result + "({})").format(*operands)
         else:
-            if node.op in ("mul", "div"):  # drivers fold inf * 0.0 to 0
-                operands = ["intBitsToFloat(launch.zero)" if x in ("0.0", "(-0.0)") else x for x in operands]
+            if node.op in ("mul", "div") and result == "float":
+                operands = [self.factor(x) for x in operands]
             code = operation(node.op, source, *operands)
         if node.dtype == F16 and node.op not in _EXACT:
             code = f"tpx_half({code})"
         elif node.dtype == U8 and node.op not in (*_EXACT, "cast"):
             code = f"({code}) & 255"
-        return self.let(result, code)
+        name = self.let(result, code)
+        if result == "float" and node.op != "where" and self._from_data.intersection(operands):
+            self._from_data.add(name)
+        return name
+
+    def factor(self, value: str) -> str:
+        """A float to multiply by. Drivers fold inf * 0.0 to 0, and lavapipe also with zeros it derives."""
+        if value in ("0.0", "(-0.0)"):
+            return "intBitsToFloat(launch.zero)"
+        if value[0] != "v" or value in self._from_data or not (self.buffers and self.buffers.target.software):
+            return value
+        hidden = self.let("float", f"intBitsToFloat(floatBitsToInt({value}) | launch.zero)")
+        self._from_data.add(hidden)
+        return hidden
 
     def position(self, node: Node, index: Index, extent: int) -> Expr:
         """An element of an i32 node as an index, clamped below `extent`."""
@@ -227,7 +241,8 @@ class Scalars:
         for index, condition in terms:
             test = self.holds([condition] if condition else [])
             if total and fused and not any(arg.op == "constant" for arg in x.args):
-                code = f"fma({self.value(x.args[0], index)}, {self.value(x.args[1], index)}, {total})"
+                a, b = (self.factor(self.value(arg, index)) for arg in x.args)
+                code = f"fma({a}, {b}, {total})"
             else:
                 term = self.value(x, index)
                 code = operation(COMBINERS[kind], node.dtype, total, term) if total else term
@@ -257,7 +272,8 @@ class Scalars:
         word = self.let(WORDS[count], self.word_place(home, at // count, count), "w")
         word += f".{'xyzw'[(at % count).constant]}" if count > 1 else ""
         if node.dtype == F32:
-            return self.let("float", f"uintBitsToFloat({word})")
+            self._from_data.add(name := self.let("float", f"uintBitsToFloat({word})"))
+            return name
         if node.dtype == I32:
             return self.let("int", f"int({word})")
         if node.dtype == F16:
