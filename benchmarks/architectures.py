@@ -48,7 +48,7 @@ class MiniLM(nn.Module):
 
     def forward(self, ids: Tensor, mask: Tensor, kinds: Tensor) -> Tensor:
         x = self.norm(self.words(ids) + self.kinds(kinds) + self.places.weight[: ids.shape[1]])
-        penalty = (1 - mask[:, None, None].float()) * torch.finfo(torch.float32).min
+        penalty = (1 - mask[:, None, None].to(x.dtype)) * torch.finfo(torch.float32).min
         for layer in self.layers:
             x = layer(x, penalty)
         return x

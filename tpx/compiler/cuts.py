@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tpx.compiler.kinds import LEAVES, OWN_KERNEL, is_anchor, reduced_count, takes_rows
+from tpx.compiler.kinds import LEAVES, OWN_KERNEL, SHORT_REDUCTION, is_anchor, reduced_count, takes_rows
 from tpx.ir.loops import carries
 from tpx.ir.node import Node, Region
 from tpx.ir.table import ELEMENTWISE, PRIMITIVES
@@ -103,7 +103,7 @@ def _worth_storing(node: Node, cost: _Cost, uses: Uses, scopes: dict[Node, Regio
 def _uses_of_operand(node: Node, side: int, uses: Uses) -> Uses:
     if node.op in ELEMENTWISE or node.op in ("reshape", "store"):
         return uses
-    copies = reduced_count(node) if node.op == "reduce" else 1
+    copies = min(reduced_count(node), SHORT_REDUCTION) if node.op == "reduce" else 1
     ways = ((root, hash((path, node, side, i)), n) for (root, path), n in uses.items() for i in range(copies))
     return {(root, path): n for root, path, n in itertools.islice(ways, MAX_COPIES + 1)}
 

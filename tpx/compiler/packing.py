@@ -67,16 +67,17 @@ def vector_labels(node: Node, precision: str) -> tuple[str, str] | None:
 
 
 def _in_whole_vectors(node: Node, label: str, length: int, block: int) -> Node:
-    """The same contraction with a summed label padded, or cut into blocks."""
+    """The same contraction with a summed label padded, and cut into blocks if `block` is not 0."""
     size, labels, operands = extents(node)[label], list(node.attrs["labels"]), []
-    blocked = block and size > block and size % block == 0
+    while block > length and 8 * (-size % block) > size:
+        block //= 2
+    blocked = block and size > block
     for side, operand in enumerate(node.args):
-        axis, x = labels[side].index(label), as_half(operand) or operand
+        axis = labels[side].index(label)
+        x = pad(as_half(operand) or operand, axis, 0, -size % (block if blocked else length))
         if blocked:
-            x = reshape(x, replaced(x.shape, axis, size // block, block))
+            x = reshape(x, replaced(x.shape, axis, x.shape[axis] // block, block))
             labels[side] = labels[side].replace(label, BLOCK_LABEL + label)
-        else:
-            x = pad(x, axis, 0, -size % length)
         operands.append(cast(x, F32))
     return contract(operands[0], operands[1], labels, node.shape, node.attrs["links"])
 

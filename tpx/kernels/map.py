@@ -3,6 +3,7 @@
 import itertools
 import math
 
+from tpx.ir.graph import postorder
 from tpx.kernels import access
 from tpx.kernels.buffers import Buffers
 from tpx.kernels.glsl import shader
@@ -41,6 +42,9 @@ def _lanes(group: Group, target: Target) -> int:
     """Wide threads save instructions; narrow ones finish sooner when they cannot fill the device anyway."""
     if group.size < target.busy_threads:
         return 1
+    inlined = postorder(group.members, lambda node: () if node in group.inputs else node.args)
+    if group.shape[-1] % 4 and any("unrolled" in node.attrs for node in inlined if node not in group.inputs):
+        return 1  # windows that may lie in different rows share no loads, and only spread them out
     return 8 if all(node.dtype.itemsize == 2 for node in group.outputs) else 4
 
 

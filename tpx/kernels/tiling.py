@@ -9,7 +9,6 @@ from tpx.target import Target
 
 HALVES = 8  # in one 16-byte vector
 LONGEST_LOOP = 8192  # terms for one workgroup; some drivers cap the iterations of an invocation
-LEAST_LINKED_SPLIT = 256  # terms
 REGISTERS = 65536  # of one core
 SPARE_REGISTERS = 64  # of a thread, besides its sums and what it has fetched
 REGISTER_STEP = 32  # terms that a subgroup splits at once
@@ -195,9 +194,7 @@ def candidates(problem: Problem, target: Target) -> list[Tiling]:
             longest = min(longest, int(links * math.sqrt(problem.depth)))
         least, tiles = -(-problem.depth // longest), shape.tiles(problem)
         # On matrix units, the result of a split that lies wholly in a convolution's padding is in doubt.
-        most = max(
-            problem.depth // LEAST_LINKED_SPLIT if shape.kind == "packed" and problem.linked else tiles, least
-        )
+        most = least if shape.kind == "packed" and problem.linked else tiles
         filling = [-(-target.cores * n // 2) // shape.groups(problem) for n in (1, 2, 4, 6, 8)]
         for splits in {least, *(min(n, most) for n in filling if n > least)}:
             found.append(shape._replace(splits=-(-tiles // -(-tiles // splits))))
