@@ -56,6 +56,13 @@ def test_a_terminal_gets_abridged_tables_and_plots():
     assert max(map(len, screen.splitlines())) <= 80
 
 
+def test_a_programs_help_wraps_between_words():
+    with on_terminal("run", "-e", f'"""{"blurring " * 20}"""', "--help", NO_COLOR="1") as (_, read):
+        screen = read()
+    assert screen.split().count("blurring") == 20
+    assert max(map(len, screen.splitlines())) <= 80
+
+
 @pytest.mark.parametrize("device", ["cpu", "vulkan"])
 def test_ctrl_c_ends_a_loop_that_shows_its_progress(device, request):
     if device == "vulkan":
