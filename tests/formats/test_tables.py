@@ -163,3 +163,10 @@ def test_literals(text, value):
 def test_what_is_no_literal(text):
     with pytest.raises(ValueError):
         parse_literal(text)
+
+
+def test_a_long_table_keeps_every_row_and_its_line_numbers():
+    text = "a,b\n" + "".join(f"{n},{-n}\n" for n in range(20_000))
+    np.testing.assert_array_equal(whole(text), np.arange(20_000)[:, None] * [1, -1])
+    with pytest.raises(tpx.DataError, match="line 20002"):
+        whole(text + "1,x\n")

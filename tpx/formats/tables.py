@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import csv
 import io
+import itertools
 import json
 import math
 import re
@@ -21,6 +22,7 @@ from tpx.errors import DataError, Span
 from tpx.formats.text import HEADING, NUMBER, TRUTHS
 
 MOST_HEADER_LINES = 1000
+BLOCK_CHARACTERS = 1 << 16
 BLANKS = " "  # as a delimiter: any run of spaces and tabs
 
 _MISSING_IN_ONE_COLUMN = '""'
@@ -70,17 +72,16 @@ def read_table(stream: io.BufferedReader, origin: str) -> tuple[Array, bool]:
     headings = list(HEADING.finditer(text)) if "#" in text else []
     if len(headings) > 1:
         raise DataError(f"{origin} holds several tensors", hint="pass one on with -o NAME=-")
-    lines = text.split("\n")
     reader = _Reader(origin)
-    numbered = _filled(lines)
+    numbered = _filled(_lines(text))
     if headings:
         shape = tuple(map(int, headings[0][1].split(","))) if headings[0][1] else ()
-        if 0 in shape and not any(_filled(lines)):
+        if 0 in shape and not any(_filled(_lines(text))):
             return np.zeros(shape), True
     first = reader.find_first_row(numbered)
     if first is None:
         raise DataError(f"{origin} holds no numbers")
-    table = reader.read_quickly(lines[first.number - 1 :])
+    table = reader.read_quickly(text.split("\n", first.number - 1)[-1])
     if table is None:
         table = np.array([reader.row(first), *map(reader.row, numbered)])
         reader.require_clear_commas()
@@ -108,6 +109,19 @@ class _Text(io.TextIOWrapper):
 
 def _decoded(stream: io.BufferedReader) -> io.TextIOWrapper:
     return _Text(stream, json.detect_encoding(stream.peek(4)[:4]), errors="replace")
+
+
+def _lines(text: str) -> Iterator[str]:
+    """Split a block at a time: a list of a million lines costs half as much as parsing them."""
+
+    def blocks() -> Iterator[list[str]]:
+        start = 0
+        while (end := text.find("\n", start + BLOCK_CHARACTERS)) >= 0:
+            yield text[start:end].split("\n")
+            start = end + 1
+        yield text[start:].split("\n")
+
+    return itertools.chain.from_iterable(blocks())
 
 
 def _filled(lines: Iterable[str]) -> Iterator[Line]:
@@ -182,12 +196,11 @@ class _Reader:
             if damaged:
                 raise self._not_a_number(line, cells, "if this line is a title or a header, put # before it")
 
-    def read_quickly(self, lines: list[str]) -> Array | None:
+    def read_quickly(self, body: str) -> Array | None:
         """All rows at NumPy's speed, or None where each line needs a look."""
-        body = "\n".join(lines)
         if "#" in body and re.search(_SHEET_ERROR, body):
             return None
-        if '"' in body and any(line.count('"') % 2 for line in lines):
+        if '"' in body and any(line.count('"') % 2 for line in _lines(body)):
             return None
         plain = body
         if self.delimiter != "," and "," in body:
@@ -199,7 +212,7 @@ class _Reader:
             plain = plain.replace(f"{self.delimiter}\n", "\n").removesuffix(self.delimiter)
         try:
             table = np.loadtxt(
-                lines if plain is body else plain.split("\n"),
+                _lines(plain),
                 delimiter=None if self.delimiter == BLANKS else self.delimiter,
                 quotechar='"',
                 ndmin=2,
