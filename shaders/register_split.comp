@@ -13,38 +13,44 @@
 #define Right coopmat<float16_t, gl_ScopeSubgroup, 16, 16, gl_MatrixUseB>
 #define Sum coopmat<float, gl_ScopeSubgroup, 16, 16, gl_MatrixUseAccumulator>
 #define EACH(i, n) [[unroll]] for (int i = 0; i < n; i++)
-{% endmacro %}
 
-{% macro measure(side) %}
-uint largest_{{ side.name }}, least_{{ side.name }} = ~0u; // doubling drops the sign, and less 1 a zero wraps around
-{
-    float largest = 0.0;
-    EACH(r, {{ side.held }}) EACH(k, 8) {
-        largest = max(largest, abs({{ side.name }}[r][k]));
-        least_{{ side.name }} = min(least_{{ side.name }}, floatBitsToUint({{ side.name }}[r][k]) * 2u - 1u);
-    }
-    largest_{{ side.name }} = subgroupMax(floatBitsToUint(largest));
+struct Extent {
+    float largest;
+    uint least; // the bits doubled, which drops the sign, and less 1, which wraps a zero around
+};
+const Extent NOTHING = Extent(0.0, ~0u);
+
+void widen(inout Extent extent, float x) {
+    extent.largest = max(extent.largest, abs(x));
+    extent.least = min(extent.least, floatBitsToUint(x) * 2u - 1u);
 }
-int exponent_{{ side.name }} = clamp(int(largest_{{ side.name }} >> 23) - 127, -40, 40);
-float scale_{{ side.name }} = intBitsToFloat(127 + 14 - exponent_{{ side.name }} << 23);
-unscale *= intBitsToFloat(127 - 14 + exponent_{{ side.name }} << 23);
-unfit = unfit || largest_{{ side.name }} >= {{ (127 + 41) * 2 ** 23 }}u || least_{{ side.name }} < uint(127 - 26 + exponent_{{ side.name }}) << 24;
+
+// One scale for the whole subgroup, and whether this lane's elements split exactly under it.
+bool find_scale(Extent extent, out float scale, inout float unscale) {
+    int top = int(subgroupMax(floatBitsToUint(extent.largest)) >> 23) - 127, exponent = clamp(top, -40, 40);
+    scale = intBitsToFloat(127 + 14 - exponent << 23);
+    unscale *= intBitsToFloat(127 - 14 + exponent << 23);
+    return top <= 40 && extent.least >= uint(127 - 26 + exponent) << 24;
+}
+
+// Veltkamp's splitting, with the scale folded in. A round trip through f16 would be optimised away.
+void split_pair(vec2 x, float scale, out f16vec2 high, out f16vec2 low) {
+    precise vec2 spread = x * (scale * 8193.0), head = fma(x, vec2(scale * -8192.0), spread);
+    precise vec2 rest = fma(x, vec2(scale), -head) * 2048.0;
+    high = f16vec2(head), low = f16vec2(rest);
+}
+
+void round_pair(vec2 x, float scale, out f16vec2 high, out f16vec2 low) {
+    high = f16vec2(x * scale), low = f16vec2(0.0);
+}
 {% endmacro %}
 
 {% macro convert(side, fragment, suffix) %}
 EACH(s, 2) [[unroll]] for (int e = 0; e < 8; e += 2) {
-    vec2 x = vec2({{ side.name }}[{{ fragment }} * 2 + e / 4][s * 4 + e % 4], {{ side.name }}[{{ fragment }} * 2 + e / 4][s * 4 + e % 4 + 1]);
-{% if side.pieces == 2 %}
-    // Veltkamp's splitting, with the scale folded in. A round trip through f16 would be optimised away.
-    precise vec2 spread = x * (scale_{{ side.name }} * 8193.0), high = fma(x, vec2(scale_{{ side.name }} * -8192.0), spread);
-    precise vec2 rest = fma(x, vec2(scale_{{ side.name }}), -high) * 2048.0;
-    f16vec2 low = f16vec2(rest);
-    low_{{ side.name }}{{ suffix }}[s][e] = low.x, low_{{ side.name }}{{ suffix }}[s][e + 1] = low.y;
-{% else %}
-    vec2 high = x{{ " * scale_" ~ side.name if side.scaled }};
-{% endif %}
-    f16vec2 halves = f16vec2(high);
-    high_{{ side.name }}{{ suffix }}[s][e] = halves.x, high_{{ side.name }}{{ suffix }}[s][e + 1] = halves.y;
+    int r = {{ fragment }} * 2 + e / 4, k = s * 4 + e % 4;
+    f16vec2 high, low;
+    {{ "split" if side.pieces == 2 else "round" }}_pair(vec2({{ side.name }}[r][k], {{ side.name }}[r][k + 1]), scale_{{ side.name }}, high, low);
+    EACH(lane, 2) high_{{ side.name }}{{ suffix }}[s][e + lane] = high[lane], low_{{ side.name }}{{ suffix }}[s][e + lane] = low[lane];
 }
 {% endmacro %}
 
@@ -53,11 +59,13 @@ EACH(s, 2) [[unroll]] for (int e = 0; e < 8; e += 2) {
 {% macro step(a, b) %}
 {% set down, along = a.held // 2, b.held // 2 %}
 {% set scaled = a.scaled or b.scaled %}
-float unscale = 1.0;
+float unscale = 1.0, scale_a = 1.0, scale_b = 1.0;
 bool unfit = false;
 {% for side in (a, b) if side.scaled %}
-{{ measure(side) }}
-{%- endfor %}
+Extent extent_{{ side.name }} = NOTHING;
+EACH(r, {{ side.held }}) EACH(k, 8) widen(extent_{{ side.name }}, {{ side.name }}[r][k]);
+if (!find_scale(extent_{{ side.name }}, scale_{{ side.name }}, unscale)) unfit = true;
+{% endfor %}
 {% for side in (a, b) if not side.scaled and a.pieces + b.pieces == 3 %}
 // An infinity would meet the other operand's low piece, whose sign may differ.
 EACH(r, {{ side.held }}) EACH(k, 8) unfit = unfit || abs({{ side.name }}[r][k]) > 65504.0;

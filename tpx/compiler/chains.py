@@ -10,69 +10,30 @@ from typing import NamedTuple
 
 from tpx.compiler import arena, work
 from tpx.compiler.fuse import Task
+from tpx.compiler.rows import RowReads, row_reads
 from tpx.compiler.schedule import dependencies
-from tpx.dtypes import F32
 from tpx.ir.node import Node
-from tpx.kernels import access
-from tpx.kernels.chain_plan import LANES, phase_seconds, product_share
+from tpx.kernels.chain_plan import (
+    HELD_COLUMNS,
+    LANES,
+    QUAD,
+    lane_phase_seconds,
+    phase_seconds,
+    product_share,
+    split_weight_bytes,
+)
 from tpx.kernels.group import Chain, Group
-from tpx.kernels.index import Index, Within, flatten, unflatten, variable
-from tpx.kernels.product import Operands
-from tpx.kernels.reduce import is_row_reduction
 from tpx.target import Target
 
 TILE_ROWS = (1, 2, 4, 8, 16, 32, 64, 128)
 THREADS = (128, 256, 512)
 MAX_PHASES = 24
-MAX_DEPTH = 1024  # of a product or a row in a chain, which keeps its additions within the error bound
 
 
 class _Draft(NamedTuple):
     saved: float  # seconds
     tasks: list[Task]
     chain: Chain
-
-
-def _foreign_reads(group: Group, rows: int) -> set[Node] | None:
-    """The inputs that are read outside the row being computed; None if the group has no such rows."""
-    first, row = group.members[0], variable("row", rows)
-    loaded, width = set(group.inputs), group.size // rows
-    elements: list[tuple[Node, Index]] = []
-    index = unflatten(row * width + variable("place", width), group.shape)
-    if group.size % rows or first.op == "update":
-        return None
-    if group.kind == "product":
-        operands = Operands(first)
-        problem, tiling = operands.problem, operands.tiling
-        column, term = variable("column", problem.columns), variable("term", problem.depth)
-        if tiling.kind == "packed" or tiling.splits > 1 or problem.depth > MAX_DEPTH or first.dtype != F32:
-            return None
-        if (
-            problem.rows != rows
-            or flatten(operands.result_index(row, column), first.shape) != row * width + column
-        ):
-            return None
-        elements += [operands.element("a", row, term), operands.element("b", column, term)]
-        loaded.add(first)
-    elif group.kind == "reduce":
-        trailing = all(
-            axis in group.axes or n == 1 for axis, n in enumerate(group.shape) if axis > group.axes[0]
-        )
-        if not trailing or group.rows % rows or group.columns > MAX_DEPTH:
-            return None
-        own_row = row * (group.rows // rows) + variable("part", group.rows // rows)
-        for node in group.row_members:
-            reduces = is_row_reduction(group, node)
-            elements.append((node.args[0], index) if reduces else (node, unflatten(own_row, node.shape)))
-            loaded |= {node} if reduces else set()
-    elif group.kind != "map":
-        return None
-    elements += [(x, group.index_of(x, index)) for x in group.members if x not in group.row_members]
-    return {
-        node
-        for node, at in access.reads(loaded, elements)
-        if node.size % rows or not Within(at - row * (node.size // rows), node.size // rows).always
-    }
 
 
 class _Chainer:
@@ -84,21 +45,26 @@ class _Chainer:
             for node in task.group.inputs:
                 self.readers[node].add(task)
         self.taken: set[Task] = set()
-        self._foreign: dict[tuple[Task, int], set[Node] | None] = {}
+        self._reads: dict[tuple[Task, int], RowReads | None] = {}
 
-    def foreign(self, task: Task, rows: int) -> set[Node] | None:
-        if (task, rows) not in self._foreign:
-            self._foreign[task, rows] = _foreign_reads(task.group, rows)
-        return self._foreign[task, rows]
+    def follows(self, task: Task, produced: set[Node], shape: Chain) -> bool:
+        """Whether a chain of this shape has what the task reads of `produced` where the task needs it."""
+        if (task, shape.rows) not in self._reads:
+            self._reads[task, shape.rows] = row_reads(task.group, shape.rows)
+        if (reads := self._reads[task, shape.rows]) is None or reads.foreign & produced:
+            return False
+        return not shape.in_registers or (reads.crosswise is not None and not reads.crosswise & produced)
 
-    def _saving(self, task: Task, rows: int, tile_rows: int, threads: int) -> float:
-        first, share = task.group.members[0], tile_rows / rows
-        cycles, weight_bytes = work.instructions(task) * share / LANES, 0
-        if first.op == "product":
-            problem = first.attrs["problem"]
-            cycles += product_share(problem, tile_rows, threads, self.target).cycles
-            weight_bytes = 4 * problem.columns * problem.depth
-        inside = phase_seconds(cycles, weight_bytes, -(-rows // tile_rows), self.target)
+    def _saving(self, task: Task, shape: Chain) -> float:
+        problem, each_row = task.group.members[0].attrs.get("problem"), work.instructions(task) / shape.rows
+        if shape.in_registers:
+            inside = lane_phase_seconds(each_row, problem, shape.rows, shape.threads, self.target)
+        else:
+            cycles, weight_bytes = each_row * shape.tile_rows / LANES, 0
+            if problem:
+                cycles += product_share(problem, shape.tile_rows, shape.threads, self.target).cycles
+                weight_bytes = 4 * problem.columns * problem.depth
+            inside = phase_seconds(cycles, weight_bytes, -(-shape.rows // shape.tile_rows), self.target)
         return work.seconds(task, self.target) - inside
 
     def group_of(self, tasks: list[Task], chain: Chain) -> Group:
@@ -107,39 +73,50 @@ class _Chainer:
         inputs = {node: None for task in tasks for node in task.group.inputs if node not in inside}
         stored = (node for task in tasks for node in task.group.outputs)
         outputs = [node for node in stored if node in self.needed or not self.readers[node] <= set(tasks)]
-        return Group("chain", (chain.rows,), members=members, inputs=inputs, outputs=outputs, chain=chain)
+        kind = "lane_chain" if chain.in_registers else "chain"
+        return Group(kind, (chain.rows,), members=members, inputs=inputs, outputs=outputs, chain=chain)
 
-    def _laid_out(self, tasks: list[Task], rows: int, tile_rows: int, threads: int) -> Chain | None:
-        """None if the phases need more shared memory or buffers than there are."""
+    def _laid_out(self, tasks: list[Task], shape: Chain) -> Chain | None:
+        """None if the phases need more registers, shared memory or buffers than there are."""
         tensors: dict[Node, arena.Tensor] = {}
         born = {node: phase for phase, task in enumerate(tasks) for node in task.group.outputs}
         for phase, task in enumerate(tasks):
             for node in born.keys() & task.group.inputs:
-                size = -(-node.nbytes // rows * tile_rows // 16) * 16
+                width = node.size // shape.rows
+                size = width if shape.in_registers else -(-4 * width * shape.tile_rows // 16) * 16
                 tensors.setdefault(node, arena.Tensor("", size)).touch(born[node], phase)
-        ordered = [tensors[node] for node in born if node in tensors]
-        if (
-            any(node.dtype.itemsize != 4 for node in tensors)
-            or arena.place(ordered, 16) > self.target.shared_bytes
-        ):
+        needed = arena.place(
+            [tensors[node] for node in born if node in tensors], 1 if shape.in_registers else 16
+        )
+        chain = shape._replace(phases=[task.group for task in tasks])
+        if shape.in_registers:
+            problems = [
+                task.group.members[0].attrs["problem"] for task in tasks if task.group.kind == "product"
+            ]
+            weights = sum(split_weight_bytes(problem, self.target) for problem in problems)
+            if needed > HELD_COLUMNS or weights > self.target.shared_bytes:
+                return None
+        elif needed > self.target.shared_bytes or any(node.dtype.itemsize != 4 for node in tensors):
             return None
-        held = {node: (tensor.offset, tensor.size) for node, tensor in tensors.items()}
-        chain = Chain([task.group for task in tasks], rows, tile_rows, threads, held)
+        else:
+            chain = chain._replace(held={node: (t.offset, t.size) for node, t in tensors.items()})
         group = self.group_of(tasks, chain)
         return chain if len(group.inputs) + len(group.outputs) <= self.max_buffers else None
 
-    def draft(self, start: Task, rows: int, tile_rows: int, threads: int) -> _Draft | None:
+    def draft(self, start: Task, shape: Chain) -> _Draft | None:
+        if not self.follows(start, set(), shape):
+            return None
         tasks, produced, best = [start], set(start.group.outputs), None
-        saved = self._saving(start, rows, tile_rows, threads) - self.target.level_seconds
+        saved = self._saving(start, shape) - self.target.level_seconds
         while len(tasks) < MAX_PHASES:
             waiting = {task for node in produced for task in self.readers[node]} - self.taken - set(tasks)
             for task in sorted(waiting, key=lambda task: (task.level, task.number)):
                 # What a chain reads from outside must be ready before its first phase.
                 ready = all(other in tasks or other.level < start.level for other in self.needs[task])
-                if not ready or (foreign := self.foreign(task, rows)) is None or foreign & produced:
+                if not ready or not self.follows(task, produced, shape):
                     continue
-                gain = self._saving(task, rows, tile_rows, threads)
-                chain = self._laid_out([*tasks, task], rows, tile_rows, threads)
+                gain = self._saving(task, shape)
+                chain = self._laid_out([*tasks, task], shape)
                 if chain and gain > -self.target.level_seconds:
                     break
             else:
@@ -158,13 +135,14 @@ class _Chainer:
             if first.op == "product"
             else max(start.group.outputs[0].shape[:1], default=1)
         )
-        if self.foreign(start, rows) is None:
-            return None
         # Tiles so small that the cores would queue them, or so large that most stand idle, are not tried.
         fair = max(rows / self.target.cores, 1)
         sizes = [n for n in TILE_ROWS if n <= min(rows, 4 * fair) and 2 * n >= min(fair, 32)]
-        shapes = itertools.product(sizes, (n for n in THREADS if n <= self.target.max_threads))
-        drafts = (self.draft(start, rows, *shape) for shape in shapes)
+        threads = [n for n in THREADS if n <= self.target.max_threads]
+        shapes = [Chain([], rows, *pair, {}) for pair in itertools.product(sizes, threads)]
+        if rows >= self.target.busy_threads // 16 and self.target.subgroup >= QUAD:
+            shapes.append(Chain([], rows, self.target.subgroup // 2, threads[-1], {}, in_registers=True))
+        drafts = (self.draft(start, shape) for shape in shapes)
         return max((d for d in drafts if d and d.saved > 0), key=lambda draft: draft.saved, default=None)
 
 
@@ -185,6 +163,12 @@ def chain_rows(tasks: list[Task], needed: set[Node], max_buffers: int, target: T
         group = chainer.group_of(draft.tasks, draft.chain)
         separately = sum(work.seconds(task, target) for task in draft.tasks)
         merged[start] = Task(
-            group, start.scope, start.level, start.number, nodes, awaited, separately - draft.saved
+            group,
+            start.scope,
+            start.level,
+            start.number,
+            nodes,
+            awaited,
+            max(separately - draft.saved, target.level_seconds),
         )
     return [merged.get(task, task) for task in tasks if task in merged or task not in chainer.taken]

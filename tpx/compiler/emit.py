@@ -8,7 +8,7 @@ from tpx.compiler.memory import Memory, Parities, by_level
 from tpx.compiler.stage import Stage
 from tpx.errors import DeviceError
 from tpx.ir.node import Node, Region
-from tpx.kernels import chain, ordered, product, reduce
+from tpx.kernels import chain, lane_chain, ordered, product, reduce
 from tpx.kernels import map as map_kernel
 from tpx.kernels.group import Group, Shader
 from tpx.kernels.spirv import compile_glsl
@@ -20,6 +20,7 @@ GENERATORS: dict[str, Callable[[Group, Target], Shader]] = {
     "reduce": reduce.generate,
     "product": product.generate,
     "chain": chain.generate,
+    "lane_chain": lane_chain.generate,
     "scan": ordered.scan,
     "sort_blocks": ordered.sort_blocks,
     "merge": ordered.merge,

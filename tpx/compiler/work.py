@@ -37,7 +37,8 @@ def instructions(task: Task) -> int:
         if node.op in ELEMENTWISE:
             each += PRIMITIVES[node.op].cost
         elif node.op == "reduce" or (node.op in OWN_KERNEL and node.op != "product"):
-            each += 2 if node in task.group.row_members else 16
+            inlined = node.op == "reduce" and node not in task.group.row_members
+            each += reduced_count(node) if inlined else 2 if node.op == "reduce" else 16
     return each * (task.group.members[0].args[1].size if is_patch(task.group) else task.group.size)
 
 

@@ -46,3 +46,51 @@ def phase_seconds(cycles: float, weight_bytes: int, groups: int, target: Target)
     fetching = (1 if weight_bytes <= CORE_CACHE_BYTES else per_core) * weight_bytes / CACHE_BYTES_PER_CYCLE
     shorter, longer = sorted((per_core * cycles, fetching))
     return (longer + shorter / 2 + PHASE_CYCLES * max(per_core / 2, 1)) / CLOCK
+
+
+# Chains that stay in registers; see lane_chain.py.
+
+QUAD = 4  # lanes that share a row
+FRAGMENT = 16  # columns of a matrix unit
+WIDEST = 64
+HELD_COLUMNS = 160  # of all tensors that are alive at once
+LEAST_SPLIT_DEPTH = 48  # below it, the error bound leaves no room for the bits that splitting drops
+MOST_TURNS = 32  # tiles that a subgroup takes
+ISSUED = 0.65  # of a core's slots
+
+
+def fragments(width: int) -> int:
+    return -(-width // FRAGMENT)
+
+
+def on_matrix_units(problem: Problem, target: Target) -> bool:
+    return target.splits_in_registers and problem.depth >= LEAST_SPLIT_DEPTH
+
+
+def split_weight_bytes(problem: Problem, target: Target) -> int:
+    elements = fragments(problem.depth) * fragments(problem.columns) * FRAGMENT**2
+    return 4 * elements if on_matrix_units(problem, target) else 0
+
+
+def subgroup_turns(rows: int, threads: int, target: Target) -> tuple[int, int]:
+    """Workgroups, in whole waves; and the tiles of each subgroup, which are many so that splitting pays."""
+    rounds = -(-rows // (threads // 2))
+    turns = -(-rounds // (-(-rounds // (MOST_TURNS * target.cores)) * target.cores))
+    return -(-rounds // turns), turns
+
+
+def lane_phase_seconds(
+    instructions: float, problem: Problem | None, rows: int, threads: int, target: Target
+) -> float:
+    """`instructions` are those of one row, apart from the product's."""
+    preparing = 0.0
+    if problem:
+        depth, columns = fragments(problem.depth) * FRAGMENT, fragments(problem.columns) * FRAGMENT
+        if on_matrix_units(problem, target):
+            instructions += 9 * depth + 2 * columns + depth * columns / 12
+            preparing = depth * columns / 4 * threads / LANES + 2 * PHASE_CYCLES
+        else:
+            instructions += 2.5 * depth * columns  # bound by the loads of its weights
+    groups, turns = subgroup_turns(rows, threads, target)
+    each = turns * instructions * max(threads, 512) / 2 / LANES / ISSUED
+    return -(-groups // target.cores) * (each + preparing) / CLOCK

@@ -17,6 +17,7 @@ class Chain(NamedTuple):
     tile_rows: int
     threads: int
     held: dict[Node, tuple[int, int]]  # what phases hand on: its offset and bytes in shared memory
+    in_registers: bool = False  # then a subgroup takes a tile, and nothing is `held`
 
 
 @dataclass(eq=False)

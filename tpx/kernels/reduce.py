@@ -36,7 +36,7 @@ def power_of_two_above(n: float) -> int:
     return 1 << (max(math.ceil(n), 1) - 1).bit_length()
 
 
-def _passes(group: Group) -> list[list[Node]]:
+def passes_of(group: Group) -> list[list[Node]]:
     """The reductions, gathered so that those of a pass need only earlier passes."""
     depth: dict[Node, int] = {}
     passes: dict[int, list[Node]] = {}
@@ -131,7 +131,7 @@ class RowWriter:
             yield [ZERO + step for step in range(first, min(first + batch, self.steps))]
 
     def write(self) -> None:
-        for nodes in _passes(self.group):
+        for nodes in passes_of(self.group):
             self.reduce(nodes)
         if per_element := [node for node in self.group.outputs if node not in self.group.row_members]:
             self.store_elements(per_element)
@@ -186,7 +186,7 @@ def _combiner(kind: str, dtype: DType) -> dict[str, str]:
 
 
 def generate(group: Group, target: Target) -> Shader:
-    passes = _passes(group)
+    passes = passes_of(group)
     revisits = len(passes) > 1 or not group.row_members.issuperset(group.outputs)
     layout, buffers = _layout(group, passes[0][0], revisits, target), Buffers(group, target)
     code, team, bundles = Scalars(group.inputs, buffers), layout.team, group.rows // layout.rows
