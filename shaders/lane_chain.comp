@@ -93,6 +93,7 @@ void main() {
     [[dont_unroll]] for (int tile = first; tile < end; tile += {{ subgroups }}) {
         // A last tile that would overhang overlaps the one before it instead, and writes the same values there.
         int row = min(tile * {{ chain.tile_rows }}, {{ chain.rows - chain.tile_rows }}) + pair;
+        quad += tile & launch.zero; // or every bias would be hoisted out of the loop, into registers that are needed
         {{ body | indent(8) }}
     }
 }

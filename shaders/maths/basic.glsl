@@ -1,5 +1,5 @@
 // A kernel gets the paragraphs of this folder that define the tpx_ and TPX_ names it uses.
-// No function here loops at run time: Mesa 22 ends an invocation's loops after 65,535 rounds in all.
+// No function that a software driver gets loops at run time: Mesa 22 ends an invocation's loops after 65,535 rounds in all.
 
 #define TPX_INFINITY uintBitsToFloat(0x7f800000u)
 

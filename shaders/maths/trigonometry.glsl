@@ -29,30 +29,70 @@ float tpx_times_pi(int count) {
     return angle;
 }
 
-// Writes x as k pi + r, and gives r. The sign bit of `parity` is set if k is odd.
-float tpx_half_turn_reduced(float x, out float parity) {
+const float TPX_FAR_ANGLE = 16000.0;
+
+// Writes x as k pi + r, and gives r, unless x is far. The sign bit of `parity` is set if k is odd.
+float tpx_near_reduced(float x, out float parity) {
     precise float rounded = fma(x, 0.3183099, TPX_ROUNDER), k = rounded - TPX_ROUNDER;
-    float r = tpx_less_multiple(x, k, TPX_PI_HEAD, TPX_PI_TAIL);
-    uint odd = floatBitsToUint(rounded) << 31;
-    [[dont_flatten]] if (abs(x) > 16000.0) {
-        uint turns = tpx_turns(x).x;
-        r = tpx_isinf(x) ? TPX_NAN : tpx_with_sign(tpx_times_pi(int(turns << 1)), x);
-        odd = turns + 0x40000000u & 0x80000000u;
-    }
-    parity = uintBitsToFloat(odd);
+    parity = uintBitsToFloat(floatBitsToUint(rounded) << 31);
+    return tpx_less_multiple(x, k, TPX_PI_HEAD, TPX_PI_TAIL);
+}
+
+float tpx_far_reduced(float x, out float parity) {
+    uint turns = tpx_turns(x).x;
+    parity = uintBitsToFloat(turns + 0x40000000u & 0x80000000u);
+    return tpx_isinf(x) ? TPX_NAN : tpx_with_sign(tpx_times_pi(int(turns << 1)), x);
+}
+
+float tpx_half_turn_reduced(float x, out float parity) {
+    float r = tpx_near_reduced(x, parity);
+    [[dont_flatten]] if (abs(x) > TPX_FAR_ANGLE) r = tpx_far_reduced(x, parity);
     return r;
 }
 
-float tpx_sin(float x) {
-    float parity, r = tpx_half_turn_reduced(x, parity);
+// Four at once share one branch, and one copy of the long way behind it.
+vec4 tpx_half_turns_reduced(vec4 x, out vec4 parity) {
+    vec4 r;
+    [[unroll]] for (int i = 0; i < 4; i++) r[i] = tpx_near_reduced(x[i], parity[i]);
+    [[dont_flatten]] if (any(greaterThan(abs(x), vec4(TPX_FAR_ANGLE)))) {
+        [[dont_unroll]] for (int i = 0; i < 4; i++) {
+            if (abs(x.x) > TPX_FAR_ANGLE) r.x = tpx_far_reduced(x.x, parity.x);
+            x = x.yzwx, r = r.yzwx, parity = parity.yzwx;
+        }
+    }
+    return r;
+}
+
+float tpx_reduced_sin(float r, float parity) {
     precise float square = r * r, sine = fma(tpx_sin_polynomial(square), square * r, r);
     return tpx_with_sign(sine, parity);
 }
 
-float tpx_cos(float x) {
-    float parity, r = tpx_half_turn_reduced(x, parity);
+float tpx_reduced_cos(float r, float parity) {
     precise float square = r * r, cosine = fma(tpx_cos_polynomial(square), square, 1.0);
     return tpx_with_sign(cosine, parity);
+}
+
+float tpx_sin(float x) {
+    float parity, r = tpx_half_turn_reduced(x, parity);
+    return tpx_reduced_sin(r, parity);
+}
+
+float tpx_cos(float x) {
+    float parity, r = tpx_half_turn_reduced(x, parity);
+    return tpx_reduced_cos(r, parity);
+}
+
+vec4 tpx_sin4(vec4 x) {
+    vec4 parity, r = tpx_half_turns_reduced(x, parity);
+    [[unroll]] for (int i = 0; i < 4; i++) r[i] = tpx_reduced_sin(r[i], parity[i]);
+    return r;
+}
+
+vec4 tpx_cos4(vec4 x) {
+    vec4 parity, r = tpx_half_turns_reduced(x, parity);
+    [[unroll]] for (int i = 0; i < 4; i++) r[i] = tpx_reduced_cos(r[i], parity[i]);
+    return r;
 }
 
 // Writes |x| as k pi / 2 + r, and gives r with all its digits, however near x is to such a multiple.

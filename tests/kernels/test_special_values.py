@@ -42,3 +42,15 @@ def test_nan_and_infinity_survive_compositions(inner, vulkan):
     # Where a zero decides an infinity's sign, that sign is open.
     pairs = zip(expressions, np.abs(actual), np.abs(expected), strict=True)
     assert [(name, a) for name, a, e in pairs if not np.allclose(a, e, rtol=1e-5, equal_nan=True)] == []
+
+
+def test_four_angles_at_once_are_as_accurate_as_one(wide):
+    generator = np.random.default_rng(0)
+    x = (generator.standard_normal(1 << 15) * 10 ** generator.uniform(-2, 9, 1 << 15)).astype(np.float32)
+    x[[5, 10, 99]] = np.inf, np.nan, 3e38
+    with tpx.loads("x: f32[n]\noutput(s=sin(x), c=cos(x))", device=wide).compile(x=x) as run:
+        run.process()
+        assert "tpx_sin4(" in run.executor.plan.kernels[0].glsl
+        with np.errstate(invalid="ignore"):
+            np.testing.assert_allclose(run.get_output("s"), np.sin(x.astype(float)), rtol=0, atol=3e-7)
+            np.testing.assert_allclose(run.get_output("c"), np.cos(x.astype(float)), rtol=0, atol=3e-7)

@@ -57,8 +57,10 @@ class _Writer:
     def _values(self, node: Node) -> dict[Expr, dict[Expr, str]]:
         """For each of the lane's columns, the node's elements by position."""
         values: dict[Expr, dict[Expr, str]] = {}
-        for column, row in itertools.product(_columns(node.size // self.chain.rows, self.quad), self.rows):
-            index = self._index(node.shape, node.size, row, column)
+        places = list(itertools.product(_columns(node.size // self.chain.rows, self.quad), self.rows))
+        indices = [self._index(node.shape, node.size, row, column) for column, row in places]
+        self.code.foresee(node, indices)
+        for (column, _), index in zip(places, indices, strict=True):
             values.setdefault(column, {})[flatten(index, node.shape)] = self.code.value(node, index)
         return values
 

@@ -18,7 +18,7 @@ import numpy as np
 
 from tpx.dtypes import BOOL, F16, F32, I32, U8, DType
 from tpx.ir.node import Node, Number
-from tpx.ir.table import PRIMITIVES
+from tpx.ir.table import ELEMENTWISE, PRIMITIVES
 from tpx.kernels.buffers import WORDS, Buffers, Home, padded_bytes
 from tpx.kernels.index import ZERO, Atom, Expr, Index, Within, flatten, unflatten, variable
 from tpx.kernels.views import VIEWS, with_position
@@ -27,6 +27,7 @@ GLSL_TYPES = {BOOL: "bool", U8: "int", I32: "int", F16: "float", F32: "float"}
 CHAIN = 16  # terms added in sequence before they join the running total
 COMBINERS = {"sum": "add", "prod": "mul", "max": "maximum", "min": "minimum"}
 _EXACT = {"where", "minimum", "maximum", "relu", "abs", "floor", "ceil", "round", "sign", "and", "or", "xor"}
+_FOUR_AT_ONCE = {"sin", "cos"}
 _CASTS = {
     ("float", I32): "tpx_to_int({})",
     ("float", U8): "clamp(tpx_to_int({}), 0, 255)",
@@ -135,6 +136,24 @@ class Scalars:
             )
         return self._known[node, index]
 
+    def foresee(self, node: Node, indices: Sequence[Index]) -> None:
+        """These elements are about to be asked for, so functions with a form for four can use it."""
+        if not self.buffers or self.buffers.target.software or len(indices) < 4 or node in self.loaded:
+            return
+        if (key := (node, "foreseen", indices[0])) in self._known:
+            return
+        self._known[key] = ""
+        if node.op in ("reshape", "transpose", "store"):
+            self.foresee(node.args[0], [VIEWS[node.op](node, index)[0] for index in indices])
+        for arg in node.args if node.op in ELEMENTWISE else ():
+            self.foresee(arg, indices)
+        if node.op in _FOUR_AT_ONCE and node.dtype == F32:
+            wanted = [index for index in indices if (node, index) not in self._known]
+            for four in zip(*[iter(wanted)] * 4, strict=False):
+                given = ", ".join(self.value(node.args[0], index) for index in four)
+                result = self.let("vec4", f"tpx_{node.op}4(vec4({given}))")
+                self._known.update({(node, index): f"{result}[{i}]" for i, index in enumerate(four)})
+
     def compute(self, node: Node, index: Index) -> str:
         """As `value`, but from the node's operands even if the node is in memory."""
         if node.op in VIEWS:
@@ -238,6 +257,7 @@ class Scalars:
         x, kind, glsl_type = node.args[0], node.attrs["kind"], GLSL_TYPES[node.dtype]
         fused = kind == "sum" and x.op == "mul" and x.dtype == F32 and x not in self.loaded
         total = None
+        self.foresee(x, [index for index, _ in terms])
         for index, condition in terms:
             test = self.holds([condition] if condition else [])
             if total and fused and not any(arg.op == "constant" for arg in x.args):

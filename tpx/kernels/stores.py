@@ -14,6 +14,8 @@ def compute_members(
     code: Scalars, group: Group, nodes: Sequence[Node], indices: Sequence[Index]
 ) -> dict[Node, dict[Expr, str]]:
     """The values of members at these indices of the group's shape, by row-major position."""
+    for node in nodes:
+        code.foresee(node, [group.index_of(node, index) for index in indices])
     return {
         node: {
             flatten(index, group.shape): code.value(node, group.index_of(node, index)) for index in indices

@@ -16,6 +16,7 @@ from tpx.vulkan.player import IN_FLIGHT, Player
 from tpx.vulkan.recording import Recorder, copy, full_barrier
 
 SMALL_BYTES = 1 << 16
+MAILBOX_BYTES = 1 << 23  # for larger tensors in each direction, such as a video frame
 PART_BYTES = 1 << 22
 
 
@@ -40,9 +41,11 @@ class Transfers:
         size = 0
         if arena.mapped is None:
             inbound = [*plan.inputs.values(), *(place for place, _ in plan.constants)]
+            seldom = {plan.inputs[name] for name in (*plan.weights, *plan.signature.defaulted)}
             for slots, places in ((self._inbound, inbound), (self._outbound, list(plan.outputs.values()))):
-                for place in places:
-                    if place.size <= SMALL_BYTES:
+                end = size + MAILBOX_BYTES
+                for place in dict.fromkeys(places):
+                    if place.size <= SMALL_BYTES or (place not in seldom and size + place.size <= end):
                         slots[place], size = size, size + place.size
         self._mailbox = Buffer(context, size, for_shaders=False)
 
