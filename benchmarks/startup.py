@@ -53,7 +53,7 @@ def warm_start():
 
 def cold_start(name):
     with tempfile.TemporaryDirectory() as folder:
-        words = ["-m", "tpx", "run", "-q", *COLD[name]]
+        words = ["-m", "tpx", "run", "-q", *COLD[name], "-o", f"{folder}/outputs.npz"]
         return {
             f"{name}_{state}_ms": milliseconds(words, environment_in(folder)) for state in ("cold", "warm")
         }

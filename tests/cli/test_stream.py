@@ -37,6 +37,14 @@ def test_raw_items_with_a_carry(cli, device, request):
     assert (outcome.status, outcome.data) == (0, np.int32([1, 2, 4, 6, 9, 12]).tobytes())
 
 
+def test_raw_items_on_two_arenas_keep_their_order_up_to_a_fault(cli, vulkan):
+    line = "run -e 'x: u8[1]; output(y=(arange(200) * 3)[i32(x)])' --stream x --raw -o - --device vulkan"
+    whole, cut = cli(line, stdin=bytes(range(99))), cli(line, stdin=bytes([1, 2, 3, 250, 4, 5]))
+    assert (whole.status, whole.data) == (0, (np.arange(99, dtype=np.int32) * 3).tobytes())
+    assert "99 items" in whole.err
+    assert (cut.status, cut.data) == (1, np.int32([3, 6, 9]).tobytes())
+
+
 def test_raw_items_need_a_whole_shape(cli):
     assert "do not tell the shape" in cli(f"{DOUBLE} --raw", stdin=bytes(8)).err
 

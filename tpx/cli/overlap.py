@@ -1,13 +1,16 @@
 """Reading and writing on threads of their own, a few items ahead of and behind the device."""
 
 import contextlib
+import itertools
 import queue
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
+Worker = TypeVar("Worker")
 Result = TypeVar("Result")
 
 DEPTH = 3  # items waiting on either side, which bounds the memory
@@ -62,6 +65,21 @@ def overlap(
     writer.join()
     for first in write_faults + faults:
         raise first
+
+
+@contextlib.contextmanager
+def taking_turns(
+    workers: Sequence[Worker], compute: Callable[[Worker, Item], Result]
+) -> Iterator[Callable[[Item], Future[Result]]]:
+    """Gives a function that starts an item on the next worker in turn. Each has a thread of its own."""
+    with contextlib.ExitStack() as stack:
+        turns = itertools.cycle([(stack.enter_context(ThreadPoolExecutor(1)), worker) for worker in workers])
+
+        def start(item: Item) -> Future[Result]:
+            thread, worker = next(turns)
+            return thread.submit(compute, worker, item)
+
+        yield start
 
 
 def widen_pipes() -> None:

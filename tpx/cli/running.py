@@ -3,8 +3,8 @@
 import contextlib
 import itertools
 import os
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeVar
 
 from tpx.api import Program, Run
 from tpx.cli import compare, inputs, outputs
@@ -14,8 +14,14 @@ from tpx.cli.render.tensors import show_outputs
 from tpx.cli.summary import Summary
 from tpx.dtypes import Array, Shape
 from tpx.errors import DataError, UsageError
+from tpx.executor import RUN
 from tpx.formats import atomic, files
 from tpx.values import as_tensor, require_declaration
+
+TWIN_BYTES = 1 << 28  # the largest arena that a stream keeps twice
+
+Result = TypeVar("Result")
+Computed = tuple[dict[str, Array], dict[str, Any] | None]  # an item's outputs, and its JSON document
 
 
 class Options(NamedTuple):
@@ -93,7 +99,7 @@ class _Job:
             self._report({name: (results[name], record.every) for name, record in records.items()})
 
     def stream(self, name: str) -> None:
-        from tpx.cli.overlap import overlap, widen_pipes
+        from tpx.cli.overlap import overlap, taking_turns, widen_pipes
 
         widen_pipes()
         self.summary.items = 0
@@ -103,23 +109,50 @@ class _Job:
             return
         wanted = self.run.outputs if self.oracle else [*outputs.written(self.destinations), *self.printed]
 
-        def compute(item: Any) -> tuple[dict[str, Array], dict[str, Any] | None]:
+        def results_of(run: Run) -> dict[str, Array]:
+            run.process()
+            return {output: run.get_output(output) for output in wanted}
+
+        def compute(item: Any) -> Computed:
             self._set_item(name, item)
-            self.run.process()
-            results = {output: self.run.get_output(output) for output in wanted}
-            self.summary.items = (self.summary.items or 0) + 1
+            results = results_of(self.run)
             self._compare(results, {})
             compare.require_agreement(self.summary.verdicts)
             return results, self._document()
 
-        def deliver(computed: tuple[dict[str, Array], dict[str, Any] | None]) -> None:
+        def compute_on(run: Run, item: Any) -> Computed:
+            run.set_input(name, item)
+            return results_of(run), None
+
+        def deliver(computed: Computed) -> None:
             write(computed[0])
             self._print(*computed)
 
         with outputs.opened(self.destinations, streaming=True) as write:
-            overlap(items, compute, deliver)
+            if twin := self._twin(name):
+                with taking_turns([self.run, twin], compute_on) as start:
+                    overlap(items, self._counting(start), lambda pending: deliver(pending.result()))
+                self.summary.add(twin)
+            else:
+                overlap(items, self._counting(compute), deliver)
         self._profile()
         self._report({})
+
+    def _counting(self, compute: Callable[[Any], Result]) -> Callable[[Any], Result]:
+        def counted(item: Any) -> Result:
+            result = compute(item)
+            self.summary.items = (self.summary.items or 0) + 1
+            return result
+
+        return counted
+
+    def _twin(self, name: str) -> Run | None:
+        """A second run, so that copies overlap the device's work; None where items must go in order."""
+        executor, options = self.run.executor, self.options
+        ordered = options.carry or options.check or options.json or RUN in executor.signature.inputs
+        if ordered or self.item_shape is not None or not 0 < executor.arena_bytes <= TWIN_BYTES:
+            return None
+        return self.resources.enter_context(self.program.compile(self.values | {name: 0}))
 
     def _start_stream(self, name: str) -> Iterator[Any] | None:
         """Compile for the shape of the items; None if there is no item to give one."""

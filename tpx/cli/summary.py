@@ -28,9 +28,19 @@ class Summary:
 
     def follow(self, run: Run) -> None:
         """A stream whose items change shape goes through several runs."""
-        self._earlier = self.totals()
+        if self.run:
+            self._retire(self.run)
         self.run = run
         self.compile_ms += run.compile_ms
+
+    def add(self, twin: Run) -> None:
+        """Count a finished run that worked beside the one that is followed."""
+        self._retire(twin)
+        self.compile_ms += twin.compile_ms
+
+    def _retire(self, run: Run) -> None:
+        for stage, total in self._earlier.items():
+            add_to(total, run.execution_time(stage, total=True))
 
     def judge(self, verdicts: Sequence["Verdict"]) -> None:
         """Keep the worst verdict on each output."""
