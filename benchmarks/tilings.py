@@ -16,7 +16,7 @@ from tpx.compiler.lower_products import Choices
 from tpx.compiler.stage import build_stage
 from tpx.devices import open_device
 from tpx.kernels import product_cost
-from tpx.kernels.tiling import candidates
+from tpx.kernels.candidates import candidates
 from tpx.lang.module import parse
 from tpx.lang.trace import trace
 from tpx.tuning.search import microseconds

@@ -11,7 +11,7 @@ from tpx.compiler.compile import compile_graph
 from tpx.compiler.verify import problems
 from tpx.dtypes import U8
 from tpx.executor import TensorType
-from tpx.kernels.tiling import candidates
+from tpx.kernels.candidates import candidates
 from tpx.plan import Range
 from tpx.tuning.choices import choices_for
 from tpx.vulkan.transfers import SMALL_BYTES

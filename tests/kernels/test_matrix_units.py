@@ -12,7 +12,7 @@ from tests.kernels.test_shapes import CASES, program
 from tests.oracle import assert_matches_float64, random_inputs
 from tpx import cache
 from tpx.compiler import lower_products
-from tpx.kernels.tiling import candidates
+from tpx.kernels.candidates import candidates
 from tpx.tuning.self_test import KINDS, admitting, passes
 
 PRODUCTS = [name for name in CASES if "product" in name or "convolution" in name]

@@ -121,10 +121,8 @@ class _Fuser:
                 return False
             operand, axes = node.args[0], node.attrs["axes"]
             rows = replace(group, kind="reduce", shape=operand.shape, axes=axes)
-            alike = (group.shape, group.axes) == (rows.shape, axes) or (group.kind, group.size) == (
-                "map",
-                rows.size,
-            )
+            same_rows = (group.shape, group.axes) == (rows.shape, axes)
+            alike = same_rows or (group.kind == "map" and group.size == rows.size)
             if alike and self._reads_in_step(rows, operand, per_row=False):
                 group.kind, group.shape, group.axes = "reduce", rows.shape, axes
                 group.row_members.add(node)

@@ -2,26 +2,17 @@
 
 from collections.abc import Callable, Mapping
 
-from tpx.compiler.kinds import PREPARE, find_scopes, stored
+from tpx.compiler.kinds import PREPARE, find_scopes
 from tpx.compiler.layouts import without_trivial_links
+from tpx.compiler.lower_concat import joined
 from tpx.compiler.lower_products import Choices, lower_contract
 from tpx.compiler.lower_reductions import lower_reduce, running_sum
 from tpx.compiler.lower_sorting import lower_argsort, lower_last_writer, lower_segment_sum
 from tpx.compiler.lower_textures import lower_texture
 from tpx.ir.graph import Key, postorder
-from tpx.ir.movement import concat, reshape
+from tpx.ir.movement import reshape
 from tpx.ir.node import Node, originating
 from tpx.target import Target
-
-WIDEST_CONCAT = 12  # each element visits every part
-
-
-def _lower_concat(node: Node, target: Target) -> Node:
-    parts, axis, width = list(node.args), node.attrs["axis"], min(WIDEST_CONCAT, target.max_bindings - 1)
-    while len(parts) > width:
-        parts = [stored(concat(parts[i : i + width], axis)) for i in range(0, len(parts), width)]
-    return concat(parts, axis)
-
 
 LOWERINGS: dict[str, Callable[[Node, Target], Node]] = {
     "reduce": lower_reduce,
@@ -29,7 +20,7 @@ LOWERINGS: dict[str, Callable[[Node, Target], Node]] = {
     "argsort": lower_argsort,
     "segment_sum": lower_segment_sum,
     "last_writer": lower_last_writer,
-    "concat": _lower_concat,
+    "concat": lambda node, target: joined(node.args, node.attrs["axis"], target),
     "texture": lower_texture,
 }
 

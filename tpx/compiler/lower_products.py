@@ -14,7 +14,8 @@ from tpx.ir.movement import inverse_order, reshape, transpose
 from tpx.ir.node import Node, cast
 from tpx.ir.table import ELEMENTWISE
 from tpx.kernels import product_cost
-from tpx.kernels.tiling import Problem, Tiling, candidates
+from tpx.kernels.candidates import candidates
+from tpx.kernels.tiling import Problem, Tiling
 from tpx.target import Target
 
 SHORT_DEPTH = 4  # terms that are unrolled into whatever reads the product

@@ -4,10 +4,11 @@ import math
 from itertools import accumulate
 
 from tpx.compiler.kinds import stored
+from tpx.compiler.lower_concat import joined
 from tpx.compiler.lower_reductions import reduction
 from tpx.dtypes import F32, FLOATS, I32
 from tpx.ir.indexing import clamped, gather
-from tpx.ir.movement import concat, pad, reshape, slice_axis
+from tpx.ir.movement import pad, reshape, slice_axis
 from tpx.ir.node import Node, apply, bitcast, cast, constant, where
 from tpx.ir.reduction import reduce
 from tpx.ir.sources import iota
@@ -95,4 +96,6 @@ def lower_segment_sum(node: Node, target: Target) -> Node:
         blocks = reshape(pad(levels[-1], 0, 0, -length % FAN), (-(-length // FAN), FAN, width))
         levels.append(stored(reduce("sum", blocks, [1])))
     starts = tuple(accumulate((level.shape[0] for level in levels[:-1]), initial=0))
-    return Node("range_sum", (stored(concat(levels, 0)), bounds), node.shape, node.dtype, starts=starts)
+    return Node(
+        "range_sum", (stored(joined(levels, 0, target)), bounds), node.shape, node.dtype, starts=starts
+    )

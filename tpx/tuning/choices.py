@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from tpx import cache
 from tpx.compiler.lower_products import Case, Choices, likely_best, oriented, problem_of
 from tpx.ir.graph import Graph, postorder
-from tpx.kernels.tiling import Problem, Tiling, candidates
+from tpx.kernels.candidates import candidates
+from tpx.kernels.tiling import Problem, Tiling
 from tpx.target import Target
 from tpx.tuning.self_test import KINDS, admitting, passes
 

@@ -11,7 +11,8 @@ from tpx.compiler.stage import build_stage
 from tpx.errors import DeviceError
 from tpx.ir.graph import Graph
 from tpx.kernels import product_cost
-from tpx.kernels.tiling import Problem, Tiling, candidates
+from tpx.kernels.candidates import candidates
+from tpx.kernels.tiling import Problem, Tiling
 from tpx.tuning.choices import choices_for, remember
 from tpx.tuning.trial import Trial, is_right, start
 

@@ -12,7 +12,7 @@ from tpx.dtypes import F32, Array
 from tpx.errors import DeviceError
 from tpx.ir.contraction import contract
 from tpx.ir.sources import placeholder
-from tpx.kernels.tiling import candidates
+from tpx.kernels.candidates import candidates
 from tpx.target import Target
 from tpx.tuning.trial import Trial, is_right, start
 
