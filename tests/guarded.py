@@ -14,7 +14,6 @@ from tpx.executor import TensorType
 from tpx.kernels.candidates import candidates
 from tpx.plan import Range
 from tpx.tuning.choices import choices_for
-from tpx.vulkan.transfers import SMALL_BYTES
 
 POISON = 0xFF  # NaN, -1 or true
 GUARD_BYTES = 64
@@ -28,6 +27,13 @@ def place_apart(tensors, alignment):
     for tensor, twin in zip(tensors, spaced, strict=True):
         tensor.offset = twin.offset
     return size
+
+
+def unwritten(plan, size):
+    """The ranges that the host leaves alone. Its writes arrive in no set order, so they must not overlap."""
+    taken = sorted(x for x in (*plan.inputs.values(), *(place for place, _ in plan.constants)) if x.size)
+    edges = zip([0, *(x.end for x in taken)], [*(x.offset for x in taken), size], strict=True)
+    return [Range(start, end - start) for start, end in edges if end > start]
 
 
 class AnyTiling:
@@ -65,15 +71,15 @@ class Guarded:
 
     def build(self, job):
         plan = self.plan(job)
-        # Too large for the mailbox, so that the poison arrives before everything else.
-        whole = Range(0, plan.arena_bytes + SMALL_BYTES + GUARD_BYTES)
+        whole = Range(0, plan.arena_bytes + GUARD_BYTES)
+        poison = [(gap, bytes([POISON]) * gap.size) for gap in unwritten(plan, whole.size)]
         outputs = plan.signature.outputs | {ARENA: TensorType(U8, (whole.size,))}
         self._executor = self._device.load(
             plan._replace(
                 signature=dataclasses.replace(plan.signature, outputs=outputs),
                 arena_bytes=whole.size,
                 outputs=plan.outputs | {ARENA: whole},
-                constants=((whole, bytes([POISON]) * whole.size), *plan.constants),
+                constants=(*poison, *plan.constants),
             )
         )
         return self._executor

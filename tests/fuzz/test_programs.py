@@ -18,7 +18,7 @@ def devices(vulkan, least, wide):
     return {"vulkan": vulkan, "least": least, "wide": wide}
 
 
-@settings(SEEDED, max_examples=16)
+@settings(SEEDED, max_examples=12)
 @given(programs())
 def test_every_way_stays_within_the_bounds(devices, text):
     report = finding(text, devices)

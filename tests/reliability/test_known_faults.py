@@ -64,6 +64,11 @@ def test_a_product_with_constant_zeros_keeps_nan(seed, wide):
     assert np.isnan(list(tpx.loads(text, device=device)(x=INF).values())).all()
 
 
+def test_a_long_scatter_stays_within_the_bindings(least):
+    text = "x: f32[5000, 2]\noutput(scatter_add(zeros((900, 2)), arange(5000) % 900, x))"
+    assert_matches_float64(text, Guarded(least), random_inputs(x=(5000, 2)))
+
+
 def test_the_same_bits_on_every_run(vulkan):
     text = "x: f32[...]\noutput(sum(x), x.T @ x, scatter_add(zeros((40, 9)), i32(abs(x[:, 0]) * 7), x))"
     inputs = random_inputs(x=(30000, 9))
