@@ -4,7 +4,7 @@ import sys
 
 from benchmarks import random_rows, report
 from benchmarks.harness import Case
-from benchmarks.rows import SUITE, Row
+from benchmarks.rows import SUITE, VARIANTS, Row
 
 LONE_CALLS = ("conv", "matmul", "matmul_t")  # one library kernel, to which compiling adds nothing
 
@@ -37,8 +37,10 @@ def main() -> int:
     parser = report.parser(__doc__, build_deadline=140, deadline=225)
     parser.add_argument("--random", type=int, metavar="N", help="N random shapes in place of the suite")
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="of those shapes")
+    parser.add_argument("--variants", action="store_true", help="five of the suite's programs at other sizes")
     options = parser.parse_args()
     rows = random_rows.draw(options.random, options.seed, options.small) if options.random else SUITE
+    rows = VARIANTS if options.variants else rows
     report.require_known(options.only, [row.name for row in rows])
     rows = [
         row.shrunk() if options.small else row for row in rows if row.name in (options.only or [row.name])

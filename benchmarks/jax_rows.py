@@ -113,7 +113,7 @@ def call_of(row: rows.Row, peer: str) -> Callable[[], Any]:
         WORK[row.work], **row.options, **({"steps": steps} if row.work == "heat" else {})
     )
     if row.trains:
-        work = functools.partial(train, work, rows.BATCH_SIZES[row.work], steps)
+        work = functools.partial(train, work, row.batch, steps)
     with jax.default_matmul_precision(PRECISIONS[peer]):
         return functools.partial(jax.jit(lambda data: work(**data)).lower(data).compile(), data)
 

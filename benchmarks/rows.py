@@ -8,6 +8,7 @@ import tpx
 from tpx import bench
 from tpx.dtypes import Array
 from tpx.executor import RUN, SEED, Device
+from tpx.lang.module import parse
 from tpx.reference.evaluator import Evaluator
 
 
@@ -20,6 +21,8 @@ class Row(NamedTuple):
     ratio: bool = True  # False where the hardware bounds every side alike
     text: str = ""  # of a program outside the suite
     options: dict[str, Any] = {}  # noqa: RUF012  # for the peers' function
+    batch: int = 0  # of a training step
+    edits: dict[str, str] = {}  # noqa: RUF012  # that make it of the suite's program whose name ends its own
 
     @property
     def trains(self) -> bool:
@@ -37,7 +40,12 @@ class Row(NamedTuple):
     def program(self, device: str | Device, precision: str = "f32") -> tpx.Program:
         if self.text:
             return tpx.loads(self.text, device, precision=precision)
-        return tpx.load(bench.suite()[self.name], device, precision=precision)
+        path = bench.suite()[self.name.split()[-1]]
+        text = path.read_text(encoding="utf-8")
+        for old, new in self.edits.items():
+            assert old in text, old
+            text = text.replace(old, new)
+        return tpx.Program(parse(text, path), device, precision=precision)
 
     def shrunk(self) -> "Row":
         return self._replace(checked=self.small, timed=self.small)
@@ -45,10 +53,10 @@ class Row(NamedTuple):
 
 FEW_STEPS = {"steps": 3}
 SUITE = [
-    Row("mlp_train", "classifier", FEW_STEPS, FEW_STEPS),
-    Row("siren64_train", "siren", FEW_STEPS, FEW_STEPS),
-    Row("siren256_train", "siren", FEW_STEPS, FEW_STEPS),
-    Row("lenet_train", "lenet", FEW_STEPS, FEW_STEPS),
+    Row("mlp_train", "classifier", FEW_STEPS, FEW_STEPS, batch=128),
+    Row("siren64_train", "siren", FEW_STEPS, FEW_STEPS, batch=512),
+    Row("siren256_train", "siren", FEW_STEPS, FEW_STEPS, batch=512),
+    Row("lenet_train", "lenet", FEW_STEPS, FEW_STEPS, batch=4),
     Row("mlp_forward", "mlp_forward", {"batch": 16}),
     Row("field_forward", "field_forward", {"n": 512}, {"n": 2**16}),
     Row("nbody", "nbody", {"n": 128}, {"n": 2048}),
@@ -64,6 +72,27 @@ SUITE = [
     Row("sum", "sum", {"n": 2**12}, {"n": 2**22}, ratio=False),
     Row("heat", "heat", {"n": 32, "steps": 10}, {"steps": 50}, ratio=False),
 ]
+
+# The same families at other sizes, which nothing was tuned to.
+VARIANTS = [
+    Row(
+        "784-300-100-10, batch 64: mlp_train", "classifier", FEW_STEPS, FEW_STEPS,
+        batch=64, edits={"512, 512,": "300, 100,", "128, steps": "64, steps"},
+    ),
+    Row(
+        "four of 96, batch 2,000: siren64_train", "siren", FEW_STEPS, FEW_STEPS,
+        batch=2000, edits={"64, 64, 64,": "96, 96, 96, 96,", " 512, steps": " 2000, steps"},
+    ),
+    Row("batch 24: lenet_train", "lenet", FEW_STEPS, FEW_STEPS, batch=24, edits={" 4, steps": " 24, steps"}),
+    Row(
+        "784-1000-1000-10, batch 600: mlp_forward", "mlp_forward", {"batch": 16},
+        edits={"512, 512, 512,": "1000, 1000,", "2048": "600"},
+    ),
+    Row(
+        "four of 48, 300,000 points: field_forward", "field_forward", {"n": 512}, {"n": 2**16},
+        edits={"64, 64, 64,": "48, 48, 48, 48,", "2**20": "300000"},
+    ),
+]  # fmt: skip
 
 
 def sample(row: Row) -> dict[str, Array]:
@@ -120,5 +149,4 @@ def steps_of(row: Row) -> int:
     return row.timed.get(bench.STEPS, int(declaration.text.partition("=")[2])) if declaration else 1
 
 
-BATCH_SIZES = {"classifier": 128, "siren": 512, "lenet": 4}
 LEARNING_RATE = 1e-4

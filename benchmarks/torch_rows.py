@@ -86,7 +86,7 @@ def call_of(row: rows.Row, peer: str) -> Callable[[], Any]:
     data = tree_map(lambda array: placed(torch.from_numpy(array), peer), rows.peer_inputs(row))
     work = compiled(WORK[row.work], peer)
     if row.trains:
-        return _training_step(work, data, rows.BATCH_SIZES[row.work])
+        return _training_step(work, data, row.batch)
     if row.work == "heat":
         return lambda: functools.reduce(lambda u, _: work(u), range(HEAT_STEPS), data["start"])
     return functools.partial(work, **data, **row.options)

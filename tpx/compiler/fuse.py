@@ -20,6 +20,7 @@ MAX_NODES = 256  # that one kernel computes, inlined ones included
 MAX_COST = 2000  # of those nodes, in machine instructions; drivers take minutes over much longer kernels
 MAX_REDUCTIONS = 8  # before a dependent one starts a new kernel, since each pass redoes the work of the last
 SMALL = 1 << 14  # elements of a kernel whose launch costs more than its work
+FEW_ROWS = 64
 SIBLINGS = 8  # recent readers of an input that a node tries to join
 
 
@@ -122,7 +123,8 @@ class _Fuser:
             operand, axes = node.args[0], node.attrs["axes"]
             rows = replace(group, kind="reduce", shape=operand.shape, axes=axes)
             same_rows = (group.shape, group.axes) == (rows.shape, axes)
-            alike = same_rows or (group.kind == "map" and group.size == rows.size)
+            spread = rows.rows >= FEW_ROWS or rows.size <= SMALL  # or the map would shrink to a few cores
+            alike = same_rows or (group.kind == "map" and group.size == rows.size and spread)
             if alike and self._reads_in_step(rows, operand, per_row=False):
                 group.kind, group.shape, group.axes = "reduce", rows.shape, axes
                 group.row_members.add(node)
