@@ -34,7 +34,8 @@ def run_program(device):
 
 
 @pytest.mark.parametrize("device", ["vulkan", "least"])
-def test_each_call_may_fail(device, driver, request):
+def test_each_call_may_fail(device, driver, request, monkeypatch):
+    monkeypatch.setattr("tpx.vulkan.transfers.MAILBOX_BYTES", 0)
     device = request.getfixturevalue(device)
     run_program(device)
     for failing in itertools.count():
