@@ -2,6 +2,7 @@
 
 import functools
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -18,6 +19,8 @@ validation_log = Path(scratch.name, "validation.log")
 
 os.environ["TPX_CACHE_DIR"] = str(Path(scratch.name, "cache"))
 os.environ.pop("TPX_DEVICE", None)
+# A shell starts background jobs with Ctrl-C ignored, which the commands that tests interrupt would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @functools.cache
