@@ -105,8 +105,9 @@ def _cheapen(node: Node) -> Node | None:
         return 1 / x
     if number == 0.5:
         return apply("sqrt", x)
-    if number in (-0.5, -1.5):  # of -inf these are 0, where a root is NaN
-        root = apply("rsqrt", x if _never_negative(x) else where(apply("isinf", x), np.inf, x))
+    if number in (-0.5, -1.5):  # unlike a root, these take -inf and -0 as they take inf and 0
+        base = x if _never_negative(x) else where((x < 0) & ~apply("isinf", x), x, apply("abs", x))
+        root = apply("rsqrt", base)
         return root if number == -0.5 else root * root * root
     return None
 
@@ -114,7 +115,7 @@ def _cheapen(node: Node) -> Node | None:
 def _never_negative(node: Node, depth: int = 8) -> bool:
     if node.op == "constant":
         return bool(node.attrs["value"] >= 0)
-    if node.op in ("abs", "exp", "relu") or (node.op == "mul" and node.args[0] is node.args[1]):
+    if node.op in ("abs", "exp") or (node.op == "mul" and node.args[0] is node.args[1]):
         return True
     passes_on = node.op in ("add", "reduce", "reshape", "broadcast")
     return passes_on and depth > 0 and all(_never_negative(arg, depth - 1) for arg in node.args)
