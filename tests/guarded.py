@@ -1,12 +1,13 @@
 """Makes misuse of memory show: plans are verified, the arena is poisoned, and guard bytes follow tensors."""
 
+import contextlib
 import dataclasses
 import random
 from unittest import mock
 
 import numpy as np
 
-from tpx.compiler import arena
+from tpx.compiler import arena, chains
 from tpx.compiler.compile import compile_graph
 from tpx.compiler.verify import problems
 from tpx.dtypes import U8
@@ -49,13 +50,16 @@ class AnyTiling:
 
 
 class Guarded:
-    """A device for one program. `changes` make it pose as another target, and a seed tunes it at random."""
+    """A device for one program. `changes` make it pose as another target, and a seed tunes it at random.
+
+    `free` names the cost of a kind of row chain, which then forms wherever it can.
+    """
 
     backend = "vulkan"
 
-    def __init__(self, device, tuning_seed=0, **changes):
+    def __init__(self, device, tuning_seed=0, free=None, **changes):
         self.name, self._device, self._changes = device.name, device, changes
-        self._tuning_seed = tuning_seed
+        self._tuning_seed, self._free = tuning_seed, free
 
     def plan(self, job):
         graph = job.trace()
@@ -63,7 +67,10 @@ class Guarded:
         choices = choices._replace(target=choices.target._replace(**self._changes))
         if self._tuning_seed:
             choices = choices._replace(tuned=AnyTiling(choices.target, self._tuning_seed))
-        with mock.patch.object(arena, "place", place_apart):
+        free = (
+            mock.patch.object(chains, self._free, lambda *_: 0.0) if self._free else contextlib.nullcontext()
+        )
+        with mock.patch.object(arena, "place", place_apart), free:
             plan = compile_graph(graph, choices, job.fuse, job.carry)
         found = problems(plan, choices.target)
         assert not found, found

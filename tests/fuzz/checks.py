@@ -44,7 +44,11 @@ def ways_for(text, devices):
             changes["max_binding_bytes"] = 256
         changes["tuning_seed"] = chooser.choice([0, chooser.randrange(1000)])
         ways.append(Way(name, fuse, tuple(changes.items()), chooser.random() < 0.15))
-    return ways[: chooser.choice([4, 4, 5])]
+    ways = ways[: chooser.choice([4, 4, 5])]
+    if text.count(" @ ") > 1:
+        free = chooser.choice(["phase_seconds", "lane_phase_seconds", "lane_phase_seconds"])
+        ways.append(Way("wide", changes=(("cores", 1), ("free", free))))
+    return ways
 
 
 def carries_of(graph):

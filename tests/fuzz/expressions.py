@@ -239,6 +239,8 @@ def gathering(p, x):
 
 def scattering(p, x):
     count = p.extent()
+    if p.chance(0.2):  # so many rows that they are sorted, not compared with every target
+        x, count = p.new_input((p.choice([300, 1030]), 2), x.dtype), p.choice([2049, 9001])
     index = index_below(p, (x.shape or (1,))[0], (count,))
     return f"scatter_add({x}, {index}, {p.operand((count, *x.shape[1:]), x.dtype)})"
 

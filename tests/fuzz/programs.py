@@ -194,8 +194,12 @@ class Writer:
     def network(self):
         """Dense layers, with something along the rows between them, and often the way back."""
         x, weights = self.recent(), []
-        if len(x.shape) not in (2, 3) or math.prod(x.shape[:-1]) * x.shape[-1] ** 2 > 10 * MOST_ELEMENTS:
-            shape = (self.choice(SMALL + MEDIUM + (300,)), self.choice(SMALL + MEDIUM))
+        if (
+            self.chance(0.5)
+            or len(x.shape) not in (2, 3)
+            or math.prod(x.shape[:-1]) * x.shape[-1] ** 2 > 10 * MOST_ELEMENTS
+        ):
+            shape = (self.choice((*MEDIUM, 1, 7, 200, 257, 300)), self.choice(SMALL + MEDIUM))
             if not self.attempt(f"{(name := self.name('v'))} = copy({self.operand(shape, 'f32')})", name):
                 return False
             x = self.tensors[name]
@@ -283,7 +287,7 @@ class Writer:
                 count -= self.assignment(self.tensors[self.choice(carries).name])
             elif kind < 0.17 and not self.depth and self.recent().name[0] == "v":
                 count -= self.assignment(self.choice([x for x in self.tensors.values() if x.name[0] == "v"]))
-            elif kind > 0.975:
+            elif kind > 0.965:
                 count -= 4 * self.network()
             elif kind > 0.85:
                 count -= self.gradient()
