@@ -1,5 +1,6 @@
 """Damaged, shared, stale or unwritable, the cache never changes a result or fails a run."""
 
+import errno
 import json
 import os
 import pickle
@@ -124,15 +125,23 @@ def run_after(statements, *arguments):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs resource limits")
-def test_a_full_disk_fails_only_the_output(tmp_path, folder):
+def test_a_full_disk_fails_the_output_and_keeps_the_old_one(tmp_path):
     (tmp_path / "y.npy").write_text("old")
     full = "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (64, 64))"
-    done = run_after(full, "-o", str(tmp_path / "y.npy"))
+    done = run_after(full, "--device", "cpu", "-o", str(tmp_path / "y.npy"))
     assert done.returncode == 1
     assert "y.npy" in done.stderr
     assert [(path.name, path.read_text()) for path in tmp_path.glob("*.*")] == [("y.npy", "old")]
-    assert all(path.suffix == ".tpx" for path in folder.iterdir())
-    assert run_after(full).stdout == "9900.0\n"
+
+
+def test_a_full_disk_under_the_cache_fails_nothing(vulkan, folder, monkeypatch):
+    def write_half(path, data, write=Path.write_bytes):
+        write(path, data[: len(data) // 2])
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(Path, "write_bytes", write_half)
+    assert_runs(vulkan)
+    assert not list(folder.iterdir())
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
