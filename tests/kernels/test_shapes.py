@@ -40,7 +40,7 @@ CASES = {
     ),
     "convolutions in a row": (
         "grad(sum(conv2d(conv2d(a + tanh(conv2d(a, b, padding=1) / 9), c), b, stride=2) ** 2), [a, b, c])",
-        {"a": (2, 16, 7, 6), "b": (16, 16, 3, 3), "c": (16, 16, 1, 1)},
+        {"a": (2, 24, 7, 6), "b": (24, 24, 3, 3), "c": (24, 24, 1, 1)},
     ),
     "depthwise": ("conv2d(a, b, padding=2, groups=6)", {"a": (2, 6, 15, 16), "b": (6, 1, 5, 5)}),
     "convolution's gradients": (
