@@ -51,7 +51,7 @@ def row_reads(group: Group, rows: int) -> RowReads | None:
         ):
             return None
         note(access.reads(loaded, [operands.element("a", row, term)]), {problem.depth: term, 1: ZERO})
-        foreign |= access.sources(loaded, first.args[1]) | (loaded & {first.args[1]})
+        foreign |= loaded & {first.args[1]} or access.sources(loaded, first.args[1])
         widths.append(problem.depth)
         loaded.add(first)
     elif group.kind == "reduce":
