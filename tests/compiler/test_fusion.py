@@ -19,6 +19,7 @@ PATTERNS = {
     "output(gelu(x @ w + b))": [["product"]],
     "z = x @ w + b\noutput(z, sin(z))": [["product"]],
     "output(x[:, :3] @ w[:3] + b)": [["map"]],
+    "output(grad(einsum('ab,ab->', f16(x), f16(y)) * f16(b[0]), x))": [["map"]],
     "output(x @ w[:, 0])": [["reduce"]],
     "output(x @ w, x.T @ y)": [["product", "product"]],
     "v = reshape(x, 1, 12, 50, 100)\noutput(relu(conv2d(v, reshape(y[:6, :108], 6, 12, 3, 3)) + 1))": [

@@ -55,12 +55,21 @@ def oriented(node: Node) -> Node:
     return contract(node.args[1], node.args[0], (b, a, result), node.shape, node.attrs["links"])
 
 
+def _is_reduction(problem: Problem) -> bool:
+    return problem.depth <= SHORT_DEPTH or min(problem.rows, problem.columns) <= THIN
+
+
 def problem_of(case: Case, choices: Choices) -> Problem:
     node, plain, target = case.node, unlinked(case.node), choices.target
     sizes = extents(plain)
     batch, rows, columns, depth = (math.prod(sizes[x] for x in role) for role in roles(plain.attrs["labels"]))
     problem = Problem(batch, rows, columns, depth, linked=bool(node.attrs["links"]), pieces=(0, 0))
-    if not target.matrix or node.dtype != F32 or target.max_bindings < MATRIX_BUFFERS:
+    if (
+        not target.matrix
+        or node.dtype != F32
+        or _is_reduction(problem)
+        or target.max_bindings < MATRIX_BUFFERS
+    ):
         return problem
     first, second = (packing.pieces(x, choices.precision) for x in node.args)
     if problem.depth < packing.LEAST_DEPTH and (first, second) != (1, 1):
@@ -74,7 +83,7 @@ def problem_of(case: Case, choices: Choices) -> Problem:
 def lower_contract(node: Node, prepared: tuple[bool, ...], choices: Choices) -> Node:
     case = Case(node, prepared) if (turned := oriented(node)) is node else Case(turned, prepared[::-1])
     node, problem = case.node, problem_of(case, choices)
-    if problem.depth <= SHORT_DEPTH or min(problem.rows, problem.columns) <= THIN:
+    if _is_reduction(problem):
         return _as_reduction(node, choices.target)
     choices.met[problem] = case
     tiling = choices.tuned.get(problem) or likely_best(problem, choices.target)
