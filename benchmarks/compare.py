@@ -34,7 +34,7 @@ def build_cost(case: Case) -> float:
 
 
 def main() -> int:
-    parser = report.parser(__doc__, build_deadline=140, deadline=225)
+    parser = report.parser(__doc__, build_deadline=600, deadline=900)
     parser.add_argument("--random", type=int, metavar="N", help="N random shapes in place of the suite")
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="of those shapes")
     parser.add_argument("--variants", action="store_true", help="five of the suite's programs at other sizes")

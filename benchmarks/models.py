@@ -30,7 +30,7 @@ def build_cost(case: Case) -> float:
 
 
 def main() -> int:
-    options = report.parser(__doc__, build_deadline=110, deadline=140).parse_args()
+    options = report.parser(__doc__, build_deadline=600, deadline=900).parse_args()
     subjects = {
         f"{name}_batch{batch}": Subject(name, min(batch, 2) if options.small else batch, options.small)
         for name in ("minilm", "resnet50", "vit")

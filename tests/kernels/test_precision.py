@@ -5,21 +5,28 @@ import pytest
 
 import tpx
 from tests.oracle import assert_matches_float64, random_inputs
+from tpx.devices import VulkanDevice
 
 TEXT = "x: f32[600, 200]\nw: f32[200, 200]\noutput(y=tanh(x @ w / 14) @ w)"
 
 
-@pytest.mark.parametrize("device", ["vulkan", "least"])
+@pytest.fixture(scope="module")
+def plain_gpu(least):
+    """With no 16-bit storage, so that halves are packed in pairs."""
+    return VulkanDevice(least.adapter, least.target._replace(software=False))
+
+
+@pytest.mark.parametrize("device", ["vulkan", "plain_gpu"])
 @pytest.mark.parametrize("precision", ["f16", "bf16", "f16-math"])
 def test_stays_close(precision, device, request):
     inputs = random_inputs(x=(600, 200), w=(200, 200))
     assert_matches_float64(TEXT, request.getfixturevalue(device), inputs, tolerance=3e-3, precision=precision)
 
 
-def test_an_intermediate_is_held_in_half_the_memory(least):
+def test_an_intermediate_is_held_in_half_the_memory(plain_gpu):
     inputs = random_inputs(x=(600, 200), w=(200, 200))
     runs = [
-        tpx.loads(TEXT, device=least, precision=precision).compile(inputs) for precision in ("f32", "f16")
+        tpx.loads(TEXT, device=plain_gpu, precision=precision).compile(inputs) for precision in ("f32", "f16")
     ]
     for run in runs:
         run.process()

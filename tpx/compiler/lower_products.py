@@ -112,7 +112,10 @@ def _as_given(case: Case, problem: Problem, choices: Choices) -> packing.Packed:
     order, sizes, operands = roles(plain.attrs["labels"]), extents(plain), list(node.args)
     summed = "".join(sorted(order.summed, key=lambda label: label not in linked))
     long = math.prod(problem[:4]) > REPACKING_LEVELS * target.level_seconds * target.operations_per_second
-    halved = choices.precision in packing.HALF_PRECISIONS and node.dtype == F32 and long
+    # A software driver spends more on converting halves than it saves on fetching them.
+    halved = (
+        choices.precision in packing.HALF_PRECISIONS and node.dtype == F32 and long and not target.software
+    )
     for side, own in enumerate(node.attrs["labels"][:2]):
         filters = linked and set(summed) <= set(own) and summed[-1] not in linked
         if filters and (case.prepared[side] or long) and sizes[summed[-1]] % 4 == 0:
