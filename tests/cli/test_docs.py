@@ -26,6 +26,15 @@ def test_recipe(on_path, session):
     assert done.stdout.splitlines() == [line for line in lines if not line.startswith(("$ ", "> "))]
 
 
+def test_the_readmes_example(cli):
+    readme = (ROOT / "README.md").read_text()
+    program, command, shown = re.search(
+        r"```python\n(.*?)```.*?\$ tpx (.*?)\n(.*?)```", readme, re.DOTALL
+    ).groups()
+    Path("fit.tp").write_text(program)
+    assert cli(command).out == shown
+
+
 def test_python_examples():
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
     assert examples
