@@ -16,7 +16,6 @@ class Target(NamedTuple):
     device_address: bool = False
     storage8: bool = False
     storage16: bool = False
-    float16: bool = False  # arithmetic
     preserves_nan: bool = False  # the SignedZeroInfNanPreserve execution mode
     fuses_fma: bool = False  # `fma` is known to round once, which Vulkan does not promise
     matrix: tuple[int, int, int] | None = None  # M, N, K of a cooperative f16 product into f32

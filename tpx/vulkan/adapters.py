@@ -141,7 +141,6 @@ class Adapter:
             device_address=self._has("bufferDeviceAddress"),
             storage8=self._has("storageBuffer8BitAccess"),
             storage16=self._has("storageBuffer16BitAccess"),
-            float16=self._has("shaderFloat16"),
             preserves_nan=self.version >= VERSION_1_2
             and bool(self._query("FloatControlsProperties").shaderSignedZeroInfNanPreserveFloat32),
             # Other makers have models or drivers that split it.
