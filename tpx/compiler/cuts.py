@@ -62,13 +62,8 @@ def _cut_forwards(order: list[Node], kept: set[Node], scopes: dict[Node, Region]
     for node in order:
         if node not in kept:
             cost = costs[node] = _cost(node, costs, scopes)
-            widens = node.op == "cast" and node.args[0] in kept
-            if (
-                node in operands
-                and node.op not in VIEWS
-                and not widens
-                and (cost.rides or cost.work > OPERAND_WORK)
-            ):
+            only_loads = node.op in VIEWS or (node.op == "cast" and node.args[0] in kept)
+            if node in operands and not only_loads and (cost.rides or cost.work > OPERAND_WORK):
                 kept.add(node)
             if node.op == "reduce" and node in repeated and node.nbytes < EXPANSION * cost.traffic:
                 kept.add(node)  # its row then fuses with what reads it

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from tpx.compiler.kinds import LEAVES, OWN_KERNEL, WITH_EPILOGUE, is_anchor, takes_rows
+from tpx.compiler.kinds import LEAVES, OWN_KERNEL, WITH_EPILOGUE, is_anchor, maker, takes_rows
 from tpx.ir.graph import postorder
 from tpx.ir.node import Node, Region
 from tpx.ir.table import ELEMENTWISE, PRIMITIVES
@@ -64,7 +64,7 @@ class _Fuser:
         return inlined, [node for node in nodes[:-1] if node in self.kept]
 
     def producers(self, nodes: Iterable[Node], scope: Region) -> list[Task]:
-        found = (self.task_of.get(node.args[0] if node.op == "result" else node) for node in nodes)
+        found = (self.task_of.get(maker(node)) for node in nodes)
         return [task for task in dict.fromkeys(found) if task and task.scope is scope]
 
     def add(self, node: Node, outputs: set[Node]) -> None:

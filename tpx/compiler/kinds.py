@@ -28,6 +28,11 @@ def is_anchor(node: Node) -> bool:
     return node.op in OWN_KERNEL or (takes_rows(node) and reduced_count(node) > SHORT_REDUCTION)
 
 
+def maker(node: Node) -> Node:
+    """The node whose task writes this one: itself, or for a loop's result the loop."""
+    return node.args[0] if node.op == "result" else node
+
+
 def stored(x: Node, **attrs: object) -> Node:
     """`x`, laid out in memory in row-major order."""
     return Node("store", (x,), x.shape, x.dtype, **attrs)

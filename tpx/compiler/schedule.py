@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from tpx.compiler.fuse import Task
+from tpx.compiler.kinds import maker
 from tpx.compiler.pin import is_own_carry
 from tpx.compiler.work import seconds
 from tpx.ir.loops import carries
@@ -17,8 +18,7 @@ HEAVY_LEVELS = 25  # a kernel that takes this long fills the device, and gains n
 
 def dependencies(tasks: list[Task]) -> dict[Task, set[Task]]:
     owner = {node: task for task in tasks for node in task.group.members}
-    sources = {task: (x.args[0] if x.op == "result" else x for x in task.group.inputs) for task in tasks}
-    return {task: {owner[x] for x in nodes if x in owner} for task, nodes in sources.items()}
+    return {task: {owner[x] for x in map(maker, task.group.inputs) if x in owner} for task in tasks}
 
 
 def assign_levels(tasks: list[Task], target: Target) -> None:

@@ -37,6 +37,12 @@ class Operands:
         self.operands: dict[str, tuple[Node, str]] = {name: (arg, labels) for (name, labels), arg in pairs}
         self.batch = variable("batch", self.problem.batch)
 
+    def extents(self, name: str) -> tuple[int, int, int]:
+        """An operand's rows or columns: in all, in a workgroup's tile, and in a unit's share."""
+        if name == "a":
+            return self.problem.rows, self.tiling.rows, self.tiling.unit_rows
+        return self.problem.columns, self.tiling.columns, self.tiling.unit_columns
+
     def index(self, labels: str, row: Expr, column: Expr, term: Expr) -> Index:
         positions: dict[str, Expr] = {}
         for role, flat in zip(self.roles, (self.batch, row, column, term), strict=True):
@@ -63,11 +69,7 @@ class _Product(Operands):
 
     def side(self, name: str) -> dict[str, Any]:
         """How a workgroup fetches one operand's tile: `width` elements at a time, along the depth or not."""
-        extent, size = (
-            (self.tiling.rows, self.problem.rows)
-            if name == "a"
-            else (self.tiling.columns, self.problem.columns)
-        )
+        size, extent, _ = self.extents(name)
         overhung, depth = -(-size // extent) * extent, self.tiling.depth
         source = f"{name}_packed" if self.tiling.matrix else name
 
@@ -108,9 +110,8 @@ class _Product(Operands):
 
     def register_side(self, name: str) -> dict[str, Any]:
         """How a lane fetches eight terms of each of its rows; see shaders/register_split.comp."""
-        side = "ab".index(name)
-        size = (self.problem.rows, self.problem.columns)[side]
-        held = (self.tiling.unit_rows, self.tiling.unit_columns)[side] // 8
+        size, _, unit = self.extents(name)
+        held = unit // 8
         step = variable("tile", -(-self.problem.depth // REGISTER_STEP)) * REGISTER_STEP
         terms = [step + variable("quad", 4) * 4 + (k // 4 * 16 + k % 4) for k in range(8)]
         # A lane takes neighbouring rows where they are a vector in memory.
@@ -131,7 +132,7 @@ class _Product(Operands):
                 free = variable(code.let("int", f"min(first + g + {8 * r}, {size - 1})", "i"), size)
             for k, term in enumerate(terms):
                 code.line(f"values[{r}][{k}] = {self._term(code, name, free, term)};")
-        pieces = self.problem.pieces[side]
+        pieces = self.problem.pieces["ab".index(name)]
         return {
             "name": name,
             "size": size,
@@ -180,15 +181,12 @@ class _Product(Operands):
         words = code.word_place(code.home(node), flatten(index, node.shape) // len(lanes), count)
         if exists := code.holds(conditions):
             words = f"{exists} ? {words} : {WORDS[count]}(0u)"
-        convert = (
-            ""
-            if self.tiling.matrix
-            else "uintBitsToFloat"
-            if dtype == F32
-            else "Quad"
-            if last_lane
-            else "int"
-        )
+        if self.tiling.matrix:
+            convert = ""  # the packed kernel stashes the words as they are
+        elif dtype == F32:
+            convert = "uintBitsToFloat"
+        else:
+            convert = "Quad" if last_lane else "int"
         code.line(f"return {convert}({words});")
         return code.text
 
@@ -199,11 +197,8 @@ class _Product(Operands):
         together = tiling.rows * tiling.columns // (tiling.unit_rows // 16 if tiling.matrix else 1)
         if columns % 4 or tiling.unit_columns < 4 or (tiling.kind != "packed" and together < 4 * threads):
             return 1
-        return (
-            4
-            if access.is_vector(lambda i: flatten(self.result_index(row, first + i), self.node.shape))
-            else 1
-        )
+        vector = access.is_vector(lambda i: flatten(self.result_index(row, first + i), self.node.shape))
+        return 4 if vector else 1
 
     def finish(self, width: int) -> str:
         code, row = self.code(), variable("row", self.problem.rows)
