@@ -46,14 +46,12 @@ class VulkanDevice:
         key = (cache.code_stamp(), self.identity, tuning, job.key, job.fuse, job.precision, job.carry)
         if with_images and (saved := cache.load("plan", key)):
             return self.load(plan.from_bytes(saved), key)
-        from tpx.compiler.compile import compile_graph
-        from tpx.tuning.choices import choices_for
+        from tpx.kernels import spirv
 
-        graph = job.trace()
-        choices = choices_for(self, graph, job.precision, every_kind=False)
-        if not with_images:
-            choices = choices._replace(target=choices.target._replace(image_side=0))
-        made = compile_graph(graph, choices, job.fuse, job.carry)
+        spirv.start_glslang()  # before the compiler is imported, which takes about as long
+        from tpx.building import build_plan
+
+        made, _held = build_plan(self, job, key, with_images)
         cache.store("plan", key, plan.to_bytes(made))
         return self.load(made, key)
 

@@ -31,6 +31,10 @@ class Kernel(NamedTuple):
     subgroup: int  # the subgroup size that it needs, or 0
     images: tuple[int, ...] = ()  # which of its buffers are sampled images, always bound by descriptor
 
+    @property
+    def uses_matrices(self) -> bool:
+        return "GL_KHR_cooperative_matrix" in self.glsl
+
 
 class Dispatch(NamedTuple):
     kernel: int | None  # an index into Plan.kernels; None copies the first range into the second, an image

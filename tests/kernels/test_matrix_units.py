@@ -37,7 +37,6 @@ def forced(matrix_device, kind, monkeypatch):
             return pick(tilings) if tilings else usual(problem, target)
 
         monkeypatch.setattr(lower_products, "likely_best", choose)
-        monkeypatch.setattr("tpx.tuning.choices.likely_best", choose)
         monkeypatch.setattr(cache, "load", lambda kind, key: None if kind == "plan" else load(kind, key))
         return matrix_device
 

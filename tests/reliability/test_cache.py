@@ -12,8 +12,7 @@ from pathlib import Path
 import pytest
 
 import tpx
-from tpx import cache, plan
-from tpx.compiler import compile as compiler
+from tpx import building, cache, plan
 
 PROGRAM = "x: f32 = 2\noutput(y=sum(arange(100) * x))"
 COMMAND = [sys.executable, "-m", "tpx", "run", "-q", "--device", "vulkan", "-e", PROGRAM]
@@ -28,8 +27,8 @@ def folder(tmp_path, monkeypatch, vulkan):
 
 @pytest.fixture
 def compiles(monkeypatch):
-    calls, compile_graph = [], compiler.compile_graph
-    monkeypatch.setattr(compiler, "compile_graph", lambda *args: calls.append(1) or compile_graph(*args))
+    calls, compile_graph = [], building.compile_graph
+    monkeypatch.setattr(building, "compile_graph", lambda *args: calls.append(1) or compile_graph(*args))
     return calls
 
 

@@ -1,6 +1,7 @@
 """The way from a graph to a plan."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Callable, Mapping
 
 from tpx.compiler import arena
 from tpx.compiler.emit import Emitter
@@ -13,14 +14,19 @@ from tpx.executor import RUN
 from tpx.ir.graph import Graph, carrying_faults, postorder
 from tpx.ir.node import Origin, originating
 from tpx.ir.sources import placeholder
-from tpx.plan import Block, Plan
+from tpx.plan import Block, Kernel, Plan
 
 CACHE_LINE = 128  # a tensor that starts inside one costs every wide access a second line
 
 
 def compile_graph(
-    graph: Graph, choices: Choices, fuse: bool = True, carry: Mapping[str, str] | None = None
+    graph: Graph,
+    choices: Choices,
+    fuse: bool = True,
+    carry: Mapping[str, str] | None = None,
+    on_kernel: Callable[[Kernel], None] = lambda _: None,
 ) -> Plan:
+    """`on_kernel` gets each kernel as soon as it is made, on any thread."""
     target = choices.target
     graph, carry = carrying_faults(graph, carry or {})
     memory = Memory()
@@ -63,14 +69,16 @@ def compile_graph(
             hint="use smaller tensors, or --device cpu",
         )
 
-    emitter = Emitter(memory, target)
-    early, defaults, prepare, process, carrying = (emitter.steps(stage, scope, {}) for stage, scope in parts)
+    with contextlib.closing(Emitter(memory, target, on_kernel)) as emitter:
+        # Backwards, since the main stage's kernels tend to keep the driver's compiler longest.
+        carrying, process, prepare, defaults, early = (emitter.steps(*part, {}) for part in reversed(parts))
+        kernels = emitter.kernels()
     weights = tuple(name for name, node in graph.inputs.items() if node.attrs["weight"])
     if set(weights) & set(carry.values()):  # these weights change in every process
         prepare, process = (), prepare + process
     return Plan(
         signature=graph.signature(),
-        kernels=tuple(emitter.kernels),
+        kernels=kernels,
         arena_bytes=arena_bytes,
         inputs={name: tensor.range for name, tensor in inputs.items()},
         outputs={name: tensor.range for name, tensor in outputs.items()},

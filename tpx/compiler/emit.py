@@ -1,6 +1,8 @@
 """Turns scheduled tasks into the steps of a plan, generating each kernel once."""
 
+import os
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from tpx.compiler import work
 from tpx.compiler.fuse import Task
@@ -29,11 +31,20 @@ GENERATORS: dict[str, Callable[[Group, Target], Shader]] = {
 
 
 class Emitter:
-    def __init__(self, memory: Memory, target: Target) -> None:
-        self.kernels: list[Kernel] = []
-        self._memory, self._target = memory, target
+    """Its threads turn the kernels into SPIR-V and hand them to `on_kernel`, while it writes the next."""
+
+    def __init__(self, memory: Memory, target: Target, on_kernel: Callable[[Kernel], None]) -> None:
+        self._memory, self._target, self._on_kernel = memory, target, on_kernel
+        self._threads = ThreadPoolExecutor(os.cpu_count())
+        self._kernels: list[Future[Kernel]] = []
         self._numbers: dict[tuple[str, int], int] = {}
         self._shaders: dict[Task, Shader] = {}
+
+    def kernels(self) -> tuple[Kernel, ...]:
+        return tuple(kernel.result() for kernel in self._kernels)
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
 
     def steps(self, stage: Stage, scope: Region, parities: Parities) -> tuple[Step, ...]:
         steps: list[Step] = []
@@ -92,9 +103,13 @@ class Emitter:
             limit = self._target.max_binding_bytes
             raise DeviceError(f"this device cannot address a tensor of more than {limit:,} bytes")
         if (key := (shader.glsl, shader.threads)) not in self._numbers:
-            self._numbers[key] = len(self.kernels)
-            spirv, buffers = compile_glsl(shader.glsl), len(shader.buffers)
-            images = tuple(i for i, node in enumerate(shader.buffers) if node.op == "image")
-            launch = shader.threads, buffers, shader.by_address, shader.subgroup
-            self.kernels.append(Kernel(kind, shader.glsl, spirv, *launch, images))
+            self._numbers[key] = len(self._kernels)
+            self._kernels.append(self._threads.submit(self._compile, kind, shader))
         return self._numbers[key]
+
+    def _compile(self, kind: str, shader: Shader) -> Kernel:
+        images = tuple(i for i, node in enumerate(shader.buffers) if node.op == "image")
+        launch = shader.threads, len(shader.buffers), shader.by_address, shader.subgroup
+        kernel = Kernel(kind, shader.glsl, compile_glsl(shader.glsl), *launch, images)
+        self._on_kernel(kernel)
+        return kernel

@@ -1,5 +1,6 @@
 """GLSL to SPIR-V, by the glslang library that the slangpy wheel carries."""
 
+import contextlib
 import ctypes
 import functools
 import importlib.util
@@ -44,9 +45,25 @@ def _glslang() -> Any:
     return ctypes.CDLL(str(found[0])).glslang_compile_1_2
 
 
+@functools.cache
+def start_glslang() -> None:
+    """Its first compile takes 130 ms more than any other, so have that one made in the background."""
+
+    def compile_nothing() -> None:
+        with contextlib.suppress(DeviceError):  # the first real kernel reports it
+            _compile("#version 450\nvoid main() {}")
+
+    threading.Thread(target=compile_nothing).start()
+
+
 def compile_glsl(glsl: str) -> bytes:
-    if saved := cache.load("spirv", glsl):
-        return saved
+    if not (spirv := cache.load("spirv", glsl)):
+        spirv = _compile(glsl)
+        cache.store("spirv", glsl, spirv)
+    return spirv
+
+
+def _compile(glsl: str) -> bytes:
     source = ctypes.create_string_buffer(glsl.encode())
     output, diagnostics = bytearray(), bytearray()
     request = _Request(
@@ -66,5 +83,4 @@ def compile_glsl(glsl: str) -> bytes:
         raise DeviceError(
             f"a kernel did not compile, which is a fault in tpx: {diagnostics.decode().strip()}"
         )
-    cache.store("spirv", glsl, bytes(output))
     return bytes(output)

@@ -1,20 +1,19 @@
 """What is remembered about a device's products."""
 
 import json
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from tpx import cache
-from tpx.compiler.lower_products import Case, Choices, likely_best, oriented, problem_of
+from tpx.compiler.lower_products import Choices
 from tpx.ir.graph import Graph, postorder
 from tpx.kernels.candidates import candidates
 from tpx.kernels.tiling import Problem, Tiling
 from tpx.target import Target
-from tpx.tuning.self_test import KINDS, admitting, passes
+from tpx.tuning.self_test import KINDS, admitting, known_verdict, passes
 
 if TYPE_CHECKING:
     from tpx.devices import VulkanDevice
-
-AHEAD = ((False, False), (True, False), (False, True))  # which operand might turn out to be prepared
 
 
 def remembered(device: "VulkanDevice", target: Target) -> dict[Problem, Tiling]:
@@ -32,19 +31,18 @@ def remember(device: "VulkanDevice", problem: Problem, tiling: Tiling) -> None:
     cache.store("tuning", device.identity, json.dumps(list(tilings.items())).encode())
 
 
-def _likely_kinds(graph: Graph, choices: Choices) -> set[str]:
+def _choices(device: "VulkanDevice", precision: str, kinds: Collection[str]) -> Choices:
+    target = admitting(device.target, kinds)
+    return Choices(target, precision, remembered(device, target), {})
+
+
+def hopeful_choices(device: "VulkanDevice", precision: str) -> Choices:
+    """With every kind of kernel that has not failed its self-test. It runs none."""
+    return _choices(device, precision, [kind for kind in KINDS if known_verdict(device, kind) is not False])
+
+
+def choices_for(device: "VulkanDevice", graph: Graph, precision: str) -> Choices:
+    """With the kinds of kernel that pass their self-tests, which only a graph with a product pays for."""
     nodes = postorder([*graph.outputs.values(), *graph.defaults.values()])
-    cases = (Case(oriented(x), ahead) for x in nodes if x.op == "contract" for ahead in AHEAD)
-    problems = {problem_of(case, choices) for case in cases}
-    return {likely_best(problem, choices.target).kind for problem in problems if all(problem.pieces)}
-
-
-def choices_for(device: "VulkanDevice", graph: Graph, precision: str, every_kind: bool = True) -> Choices:
-    """Without `every_kind`, only the kernels that the graph is likely to use are self-tested and admitted."""
-    choices = Choices(admitting(device.target, KINDS), precision, {}, {})
-    kinds = _likely_kinds(graph, choices) if device.target.matrix else set()
-    failed = not all(passes(device, kind) for kind in kinds.intersection(KINDS))
-    if kinds and (every_kind or failed or remembered(device, choices.target)):
-        kinds = {*KINDS}
-    target = admitting(device.target, [kind for kind in KINDS if kind in kinds and passes(device, kind)])
-    return choices._replace(target=target, tuned=remembered(device, target))
+    tested = KINDS if device.target.matrix and any(node.op == "contract" for node in nodes) else ()
+    return _choices(device, precision, [kind for kind in tested if passes(device, kind)])

@@ -55,12 +55,20 @@ def admitting(target: Target, kinds: Collection[str]) -> Target:
     )
 
 
+def _key(device: "VulkanDevice", kind: str) -> object:
+    return cache.code_stamp(), device.identity, kind
+
+
+def known_verdict(device: "VulkanDevice", kind: str) -> bool | None:
+    saved = cache.load("verdict", _key(device, kind))
+    return bool(saved[0]) if saved else None
+
+
 def passes(device: "VulkanDevice", kind: str) -> bool:
-    key = (cache.code_stamp(), device.identity, kind)
-    if (verdict := cache.load("verdict", key)) is None:
+    if (verdict := known_verdict(device, kind)) is None:
         try:
-            verdict = bytes([_passes(device, kind)])
+            verdict = _passes(device, kind)
         except DeviceError:
             return False
-        cache.store("verdict", key, verdict)
-    return bool(verdict[0])
+        cache.store("verdict", _key(device, kind), bytes([verdict]))
+    return verdict

@@ -1,5 +1,6 @@
 """The pipeline factory. Equal kernels share a pipeline for as long as any program uses it."""
 
+import functools
 import os
 import threading
 import weakref
@@ -35,46 +36,59 @@ class Pipeline:
         weakref.finalize(self, vk.vkDestroyPipeline, device, handle, ffi.NULL).atexit = False
 
 
+class DriverCache:
+    """The driver's compiled code for one program. It is kept on disk under `key`, if there is one."""
+
+    def __init__(self, device: Any, key: object) -> None:
+        self._device, self._key = device, key
+        saved = cache.load("pipelines", key) or b""
+        self.saved_bytes = len(saved)
+        self.handle = create("PipelineCache", device, initialDataSize=len(saved), pInitialData=saved)
+        weakref.finalize(self, vk.vkDestroyPipelineCache, device, self.handle, ffi.NULL).atexit = False
+
+    def save(self) -> None:
+        size, doing = ffi.new("size_t*"), "read the pipeline cache"
+        check(vk.vkGetPipelineCacheData(self._device, self.handle, size, ffi.NULL), doing)
+        if self._key and size[0] > self.saved_bytes:
+            data = ffi.new("char[]", size[0])
+            check(vk.vkGetPipelineCacheData(self._device, self.handle, size, data), doing)
+            cache.store("pipelines", self._key, bytes(ffi.buffer(data, size[0])))
+
+
 class PipelineFactory:
+    """Any thread may call it."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._lock = threading.Lock()
+        self._layouts_lock = threading.Lock()
         self._layouts: dict[Bindings, Layout] = {}
         self._built: weakref.WeakValueDictionary[tuple[bytes, int], Pipeline] = weakref.WeakValueDictionary()
 
-    def build(self, kernels: Sequence[Kernel], cache_key: object) -> list[Pipeline]:
-        """The driver's compiled code for these kernels is kept on disk under `cache_key`, if there is one."""
+    def driver_cache(self, key: object) -> DriverCache:
         self._context.require_own_process()
-        with self._lock:
-            ready = [self._built.get((kernel.spirv, kernel.threads)) for kernel in kernels]
-            if all(ready):
-                return [pipeline for pipeline in ready if pipeline]
-            for kernel in kernels:
-                self._layout(kernel)
-            device, saved = self._context.device, cache.load("pipelines", cache_key) or b""
-            driver_cache = create("PipelineCache", device, initialDataSize=len(saved), pInitialData=saved)
-            try:
-                pipelines = self._compile_all(kernels, ready, driver_cache, parallel=not saved)
-                if cache_key and len(data := self._contents(driver_cache)) > len(saved):
-                    cache.store("pipelines", cache_key, data)
-            finally:
-                vk.vkDestroyPipelineCache(device, driver_cache, ffi.NULL)
-            return pipelines
+        return DriverCache(self._context.device, key)
 
-    def _compile_all(
-        self, kernels: Sequence[Kernel], ready: list[Pipeline | None], driver_cache: Any, parallel: bool
-    ) -> list[Pipeline]:
-        def one(kernel: Kernel, existing: Pipeline | None) -> Pipeline:
-            return existing or self._compile(kernel, driver_cache)
+    def pipeline(self, kernel: Kernel, driver_cache: DriverCache) -> Pipeline:
+        return self._built.get((kernel.spirv, kernel.threads)) or self._compile(kernel, driver_cache)
 
-        if not parallel or len(kernels) == 1:
-            return list(map(one, kernels, ready))
-        from concurrent.futures import ThreadPoolExecutor
+    def build(self, kernels: Sequence[Kernel], cache_key: object) -> list[Pipeline]:
+        self._context.require_own_process()
+        ready = [self._built.get((kernel.spirv, kernel.threads)) for kernel in kernels]
+        if all(ready):
+            return [pipeline for pipeline in ready if pipeline]
+        driver_cache = self.driver_cache(cache_key)
+        one = functools.partial(self.pipeline, driver_cache=driver_cache)
+        if driver_cache.saved_bytes or len(kernels) == 1:
+            pipelines = list(map(one, kernels))
+        else:
+            from concurrent.futures import ThreadPoolExecutor
 
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            return list(pool.map(one, kernels, ready))
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                pipelines = list(pool.map(one, kernels))
+        driver_cache.save()
+        return pipelines
 
-    def _compile(self, kernel: Kernel, driver_cache: Any) -> Pipeline:
+    def _compile(self, kernel: Kernel, driver_cache: DriverCache) -> Pipeline:
         device, layout = self._context.device, self._layout(kernel)
         module = create("ShaderModule", device, codeSize=len(kernel.spirv), pCode=kernel.spirv)
         threads = struct(
@@ -99,25 +113,19 @@ class PipelineFactory:
             stage.pNext = lanes if self._context.adapter.varies_subgroups else ffi.NULL
         info = struct("VkComputePipelineCreateInfo", stage=stage, layout=layout.pipeline)
         handle = ffi.new("VkPipeline*")
-        result = vk.vkCreateComputePipelines(device, driver_cache, 1, info, ffi.NULL, handle)
+        result = vk.vkCreateComputePipelines(device, driver_cache.handle, 1, info, ffi.NULL, handle)
         vk.vkDestroyShaderModule(device, module, ffi.NULL)
         check(result, f"build the pipeline of a {kernel.kind} kernel")
         pipeline = self._built[kernel.spirv, kernel.threads] = Pipeline(device, handle[0], layout)
         return pipeline
 
-    def _contents(self, driver_cache: Any) -> bytes:
-        device, size = self._context.device, ffi.new("size_t*")
-        check(vk.vkGetPipelineCacheData(device, driver_cache, size, ffi.NULL), "read the pipeline cache")
-        data = ffi.new("char[]", size[0])
-        check(vk.vkGetPipelineCacheData(device, driver_cache, size, data), "read the pipeline cache")
-        return bytes(ffi.buffer(data, size[0]))
-
     def _layout(self, kernel: Kernel) -> Layout:
         slots = kernel.images if kernel.by_address else range(kernel.buffers)
         bindings = tuple((slot, SAMPLED if slot in kernel.images else STORAGE) for slot in slots)
-        if bindings not in self._layouts:
-            self._layouts[bindings] = self._new_layout(bindings)
-        return self._layouts[bindings]
+        with self._layouts_lock:
+            if bindings not in self._layouts:
+                self._layouts[bindings] = self._new_layout(bindings)
+            return self._layouts[bindings]
 
     def _new_layout(self, bindings: Bindings) -> Layout:
         device, pushed = self._context.device, self._context.push_descriptor_set is not None
