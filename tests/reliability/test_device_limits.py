@@ -33,6 +33,37 @@ def test_a_tensor_larger_than_a_binding(vulkan):
     assert (result["total"], result["last"]) == (count + 4, count - 1)
 
 
+# Each reads or writes a whole x: f32[rows, 1024] whose row i holds i % 251, and gives that for the last rows.
+FAR_USES = {
+    "map": "y = x + 1\noutput(y)\noutput(last=y[-3:, -1] - 1)",
+    "rows": "output(last=mean(x, axis=1)[-3:])",
+    "columns": "output(last=max(x.T, axis=0)[-3:])",
+    "gather": "output(last=x[i32(x[1, 0]) * arange(rows - 3, rows), 5])",
+    "scan": "output(last=cumsum(x, axis=1)[-3:, -1] / 1024)",
+    "product": "output(last=(x @ full((1024, 64), 1 / 1024))[-3:, -1])",
+    "loop": "for i in repeat(3):\n    x = roll(x, 1, axis=1)\n    x[i] = 0\noutput(last=x[-3:, 0])",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("use", FAR_USES)
+def test_a_tensor_and_an_arena_beyond_four_gibibytes(use, vulkan):
+    if vulkan.target.memory_bytes < 24 << 30:
+        pytest.skip("the device is too small")
+    rows = (1 << 20) + 100_003
+    x = f"rows = {rows}\nx: f32[rows, 1024] = f32(arange(rows) % 251)[:, None]\n"
+    with tpx.loads(x + FAR_USES[use], device=vulkan).compile() as run:
+        run.process()
+        wanted = np.arange(rows) % 251
+        assert np.array_equal(run.get_output("last"), wanted[-3:])
+        if use == "map":
+            y = run.get_output("y")
+            assert np.array_equal(y[:, ::341].T, [wanted + 1] * 4)
+            run.set_input("x", y)
+            run.process()
+            assert np.array_equal(run.get_output("last"), wanted[-3:] + 1)
+
+
 @pytest.mark.parametrize("device", ["vulkan", "least"])
 @pytest.mark.parametrize(
     ("expression", "wanted"),
