@@ -20,6 +20,9 @@ class Range(NamedTuple):
     def end(self) -> int:
         return self.offset + self.size
 
+    def split(self, starts: range) -> list["Range"]:
+        return [Range(self.offset + start, min(starts.step, self.size - start)) for start in starts]
+
 
 class Kernel(NamedTuple):
     kind: str  # map, reduce, product, ...

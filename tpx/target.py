@@ -24,6 +24,11 @@ class Target(NamedTuple):
     image_side: int = 0  # of the largest f32 image that a sampler filters linearly, with 8-bit weights
     image_layers: int = 0
 
+    def windows(self, size: int) -> range:
+        """Where each binding of a tensor starts. Without addresses, a large one takes several."""
+        step = max(size, 1) if self.device_address else self.max_binding_bytes // 256 * 256  # stays aligned
+        return range(0, size, step)
+
     # Rough rates. They only rank alternatives and size submits.
 
     @property

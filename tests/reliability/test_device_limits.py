@@ -5,6 +5,7 @@ import pytest
 
 import tpx
 from tests.guarded import Guarded
+from tests.oracle import assert_matches_float64, random_inputs
 from tpx.vulkan import player, tape
 from tpx.vulkan.context import Context
 
@@ -20,17 +21,31 @@ def test_more_workgroups_than_a_dispatch_may_have(least):
         assert np.array_equal(run.get_output("y"), np.resize(np.arange(1, 252, dtype="u1"), 35 * MILLION))
 
 
-def test_a_tensor_larger_than_a_binding(vulkan):
-    if not vulkan.target.device_address:
-        pytest.skip("the device has no addresses")
-    count = min(vulkan.target.max_binding_bytes, 1 << 27) // 4 + 1001
+@pytest.mark.parametrize("device", ["vulkan", "least"])
+def test_a_tensor_larger_than_a_binding(device, request):
+    device, count = request.getfixturevalue(device), (1 << 25) + 1001
     device = (
-        vulkan if vulkan.target.max_binding_bytes <= 1 << 27 else Guarded(vulkan, max_binding_bytes=1 << 27)
+        device if device.target.max_binding_bytes <= 1 << 27 else Guarded(device, max_binding_bytes=1 << 27)
     )
     x = np.ones(count, np.float32)
     x[-1] = 5
     result = tpx.loads("x: f32[n]\noutput(total=sum(i32(x)), last=argmax(x))", device=device)(x=x)
     assert (result["total"], result["last"]) == (count + 4, count - 1)
+
+
+def test_without_addresses_tensors_are_reached_through_several_bindings(least, vulkan):
+    text = (
+        "x: f32[33, 35]\nfor i in repeat(3):\n    x = x * 0.5 + 1\n    x[i] = 0\n"
+        "output(x @ x.T, f16(x).T, u8(x * 9).T, sort(x), softmax(x, axis=0))"
+    )
+    small = {"max_binding_bytes": 1024, "max_bindings": vulkan.target.max_bindings}
+    assert_matches_float64(text, Guarded(least, **small), random_inputs(x=(33, 35)))
+
+
+def test_tensors_that_outgrow_all_of_a_kernels_bindings_are_refused_with_the_line(least):
+    with pytest.raises(tpx.DeviceError, match="only 4 bindings") as caught:
+        tpx.loads("x: f32[800]\noutput(x + 1)", device=Guarded(least, max_binding_bytes=1024))(x=1)
+    assert caught.value.span.line == 2
 
 
 # Each reads or writes a whole x: f32[rows, 1024] whose row i holds i % 251, and gives that for the last rows.

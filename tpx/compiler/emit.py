@@ -8,7 +8,6 @@ from tpx.compiler import work
 from tpx.compiler.fuse import Task
 from tpx.compiler.memory import Memory, Parities, by_level
 from tpx.compiler.stage import Stage
-from tpx.errors import DeviceError
 from tpx.ir.node import Node, Region
 from tpx.kernels import chain, lane_chain, ordered, product, reduce
 from tpx.kernels import map as map_kernel
@@ -77,7 +76,7 @@ class Emitter:
         return Dispatch(
             kernel=kernel,
             groups=groups,
-            ranges=tuple(self._memory.tensor(node, parities).range for node in buffers),
+            ranges=self._ranges(buffers, parities),
             written=tuple(i for i, node in enumerate(buffers) if node in written),
             label=f"{group.kind}, {label}",
             instructions=tuple(origin.name for origin in ordered_origins),
@@ -87,6 +86,12 @@ class Emitter:
             seconds=work.seconds(task, self._target),
             images=tuple((i, node.args[0].shape) for i, node in enumerate(buffers) if node.op == "image"),
         )
+
+    def _ranges(self, buffers: tuple[Node, ...], parities: Parities) -> tuple[Range, ...]:
+        """A tensor that is listed again stands for its next window."""
+        places = {node: self._memory.tensor(node, parities).range for node in buffers}
+        windows = {node: iter(at.split(self._target.windows(at.size))) for node, at in places.items()}
+        return tuple(next(windows[node]) for node in buffers)
 
     def _launch(self, task: Task) -> tuple[int | None, int, tuple[Node, ...], str]:
         """The kernel, its workgroups, its buffers, and its shape in words."""
@@ -99,9 +104,6 @@ class Emitter:
         return self._kernel(group.kind, shader), shader.groups, shader.buffers, shader.label
 
     def _kernel(self, kind: str, shader: Shader) -> int:
-        if shader.by_address and not self._target.device_address:
-            limit = self._target.max_binding_bytes
-            raise DeviceError(f"this device cannot address a tensor of more than {limit:,} bytes")
         if (key := (shader.glsl, shader.threads)) not in self._numbers:
             self._numbers[key] = len(self._kernels)
             self._kernels.append(self._threads.submit(self._compile, kind, shader))

@@ -18,7 +18,7 @@ from tpx.compiler.simplify import separate_instructions, simplify
 from tpx.errors import DeviceError
 from tpx.ir.graph import postorder
 from tpx.ir.node import Node, Region
-from tpx.kernels.buffers import MAX_ADDRESSES, needs_address
+from tpx.kernels.buffers import most_tensors
 
 MAX_ELEMENTS = 2**31 - 1
 
@@ -52,9 +52,7 @@ def build_stage(roots: Mapping[str, Node], choices: Choices, fused: bool, own_me
     written = [node for node in roots.values() if node.size]
     order = postorder(written)
     scopes = find_scopes(order)
-    max_buffers = target.max_bindings
-    if any(needs_address(node, target) for node in order):
-        max_buffers = min(max_buffers, MAX_ADDRESSES)
+    max_buffers = most_tensors(order, target)
     kept = choose_cuts(order, written, scopes, max_buffers - 1, target)
     tasks: dict[Region, list[Task]] = defaultdict(list)
     for task in fuse(order, kept, set(written), scopes, max_buffers, fused):

@@ -19,7 +19,7 @@ _SHARED_ARRAY = re.compile(r"^shared (\w+) \w+\[(\d+)\];", re.MULTILINE)
 def problems(plan: Plan, target: Target) -> list[str]:
     """What is wrong with the plan, in words."""
     steps = (*plan.setup, *plan.prepare, *plan.process)
-    found = [*_misplaced(plan), *_shared_while_alive(plan), *_undefined_reads(plan)]
+    found = [*_misplaced(plan), *_shared_while_alive(plan), *_undefined_reads(plan, target)]
     for level in _levels(steps):
         found += _races(level)
         found += (problem for dispatch in level.dispatches for problem in _misbound(dispatch, plan, target))
@@ -104,19 +104,24 @@ def _races(level: Level) -> Iterator[str]:
 class _Contents:
     """The ranges that still hold all of what was last written to them."""
 
-    def __init__(self) -> None:
+    def __init__(self, target: Target) -> None:
+        self._target = target
         self._intact: list[Range] = []
         self._images: dict[Range, Shape | None] = {}  # how each range was last written
         self.problems: list[str] = []
 
+    def _windows(self, places: Iterable[Range | None]) -> Iterator[Range]:
+        for place in filter(None, places):
+            yield from place.split(self._target.windows(place.size))
+
     def write(self, places: Iterable[Range]) -> None:
-        for place in (place for place in places if place.size):
+        for place in self._windows(places):
             first = bisect.bisect_right(self._intact, place.offset, key=lambda other: other.end)
             last = bisect.bisect_left(self._intact, place.end, key=lambda other: other.offset)
             self._intact[first:last] = [place]
 
     def read(self, reader: str, places: Iterable[Range | None]) -> None:
-        for place in (place for place in places if place and place.size):
+        for place in self._windows(places):
             at = bisect.bisect_left(self._intact, place)
             if self._intact[at : at + 1] != [place]:
                 self.problems.append(f"{reader} reads {place}, which nothing wrote or something overwrote")
@@ -152,8 +157,8 @@ class _Contents:
         self.read("the host", [loop.stop, loop.fault, *(rows for _, rows in loop.recorded)])
 
 
-def _undefined_reads(plan: Plan) -> list[str]:
-    contents = _Contents()
+def _undefined_reads(plan: Plan, target: Target) -> list[str]:
+    contents = _Contents(target)
     given = [place for name, place in plan.inputs.items() if name not in plan.signature.defaulted]
     contents.write([*given, *(place for place, _ in plan.constants)])
     contents.run(plan.setup)
