@@ -6,8 +6,8 @@ from tpx.cli import process
 
 
 def main() -> None:
-    process.prepare(sys.argv[1:])
     try:
+        process.prepare(sys.argv[1:])
         from tpx.cli import app
 
         process.leave(app.main(sys.argv[1:]))

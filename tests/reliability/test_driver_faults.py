@@ -94,7 +94,7 @@ def test_a_gpu_is_chosen_before_a_software_driver(vulkan, monkeypatch):
     found = [offered("software"), offered("discrete", 1 << 22), offered("integrated"), offered("discrete")]
     monkeypatch.setattr(adapters, "enumerate_all", lambda *_: found)
     monkeypatch.setattr(adapters, "Adapter", lambda handle: handle)
-    assert adapters.adapters.__wrapped__() == [found[3], found[2], found[0]]
+    assert adapters._usable_adapters.__wrapped__() == [found[3], found[2], found[0]]
 
 
 def test_memory_comes_from_a_heap_that_can_hold_it(vulkan):

@@ -22,9 +22,11 @@ _status = 1
 def prepare(arguments: list[str]) -> None:
     atexit.register(_end)  # registered first, so it runs after every other handler
     gc.set_threshold(100_000)  # imports make many objects and no garbage
-    sys.setswitchinterval(0.0005)  # a thread that returns from the driver or a pipe waits this long at most
+    sys.setswitchinterval(0.0001)  # a thread that returns from the driver or a pipe waits this long at most
+    # Idle BLAS threads spin for 2 ** this many cycles, by default for as long as a small run takes.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     if arguments and arguments[0] in DEVICE_COMMANDS and not {"-h", "--help"} & set(arguments):
-        threading.Thread(target=_open_device, args=(arguments,), daemon=True).start()
+        _open_device_early(_device_choice(arguments))
     _mend_standard_streams()
     _watch_signals()
 
@@ -43,20 +45,30 @@ def _end() -> None:
     os._exit(_status)
 
 
-def _open_device(arguments: list[str]) -> None:
-    """Devices are shared, so the command finds this one open, or meets the same error and reports it."""
+def _device_choice(arguments: list[str]) -> str:
     choice = "auto"
     for argument, following in zip(arguments, [*arguments[1:], "auto"], strict=True):
         option, equals, value = argument.partition("=")
         if option == "--device":
             choice = value if equals else following
-    if choice == "auto":
-        choice = os.environ.get("TPX_DEVICE") or choice
-    if choice != "cpu":
+    return (os.environ.get("TPX_DEVICE") or choice) if choice == "auto" else choice
+
+
+def _open_device_early(choice: str) -> None:
+    """Devices are shared, so the command finds this one open, or meets the same error and reports it."""
+
+    def open_it() -> None:
         with contextlib.suppress(Exception):
+            adapters()  # the driver starts while everything else is imported
             from tpx.devices import open_device
 
             open_device(choice)
+
+    if choice.lower() != "cpu":
+        with contextlib.suppress(OSError, ImportError):
+            from tpx.vulkan.adapters import adapters
+
+            threading.Thread(target=open_it, daemon=True).start()
 
 
 def _mend_standard_streams() -> None:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import threading
 from typing import Any
 
 from tpx.target import Target
@@ -33,34 +34,36 @@ FEATURES = {
     "VkPhysicalDeviceVulkan13Features": ("subgroupSizeControl", "computeFullSubgroups"),
     "VkPhysicalDeviceCooperativeMatrixFeaturesKHR": ("cooperativeMatrix",),
 }
-
-
-def _extension_names(function: Any, *args: Any) -> set[bytes]:
-    return {
-        ffi.string(item.extensionName) for item in enumerate_all(function, "VkExtensionProperties", *args)
-    }
+_listing = threading.Lock()
 
 
 @functools.cache
 def _instance() -> Any:
-    # Drivers such as MoltenVK are hidden from applications that do not ask for them.
-    offered = _extension_names(vk.vkEnumerateInstanceExtensionProperties, ffi.NULL)
-    portable = list(offered & {b"VK_KHR_portability_enumeration"})
-    info = struct(
-        "VkInstanceCreateInfo",
-        flags=vk.VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR if portable else 0,
-        pApplicationInfo=struct("VkApplicationInfo", pApplicationName=b"tpx", apiVersion=VERSION_1_3),
-        enabledExtensionCount=len(portable),
-        ppEnabledExtensionNames=portable,
-    )
     handle = ffi.new("VkInstance*")
-    check(vk.vkCreateInstance(info, ffi.NULL, handle), "start Vulkan")
+    # Drivers such as MoltenVK are hidden from applications that do not ask for them. Only an old loader
+    # refuses the question, and listing its extensions first would load every driver once more.
+    for portable in ([b"VK_KHR_portability_enumeration"], []):
+        info = struct(
+            "VkInstanceCreateInfo",
+            flags=vk.VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR if portable else 0,
+            pApplicationInfo=struct("VkApplicationInfo", pApplicationName=b"tpx", apiVersion=VERSION_1_3),
+            enabledExtensionCount=len(portable),
+            ppEnabledExtensionNames=portable,
+        )
+        if (result := vk.vkCreateInstance(info, ffi.NULL, handle)) != vk.VK_ERROR_EXTENSION_NOT_PRESENT:
+            break
+    check(result, "start Vulkan")
     return handle[0]
 
 
-@functools.cache
 def adapters() -> list["Adapter"]:
-    """The devices that can run tpx, best first."""
+    """The devices that can run tpx, best first. Every thread gets the same objects."""
+    with _listing:
+        return _usable_adapters()
+
+
+@functools.cache
+def _usable_adapters() -> list["Adapter"]:
     found = map(Adapter, enumerate_all(vk.vkEnumeratePhysicalDevices, "VkPhysicalDevice", _instance()))
     usable = [a for a in found if a.version >= VERSION_1_1 and a.queue_family is not None]
     return sorted(usable, key=lambda adapter: list(KINDS.values()).index(adapter.kind))
@@ -95,7 +98,9 @@ class Adapter:
 
     @functools.cached_property
     def extensions(self) -> set[bytes]:
-        return _extension_names(vk.vkEnumerateDeviceExtensionProperties, self.handle, ffi.NULL)
+        function = vk.vkEnumerateDeviceExtensionProperties
+        offered = enumerate_all(function, "VkExtensionProperties", self.handle, ffi.NULL)
+        return {ffi.string(item.extensionName) for item in offered}
 
     @functools.cached_property
     def features(self) -> dict[str, dict[str, bool]]:
