@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tpx.devices import VulkanDevice, open_device
 from tpx.dtypes import Array, describe
 from tpx.errors import ProgramError, UsageError
-from tpx.executor import PRECISIONS, TUNING_EFFORT, Device, Job, TensorType
+from tpx.executor import PRECISIONS, TUNING_EFFORT, Device, Job, TensorType, milliseconds_since
 from tpx.lang.module import Declaration, Module, parse, read
 from tpx.run import Run, visible
 from tpx.values import Parameter, Tensor, name_hint, sort_values
@@ -219,7 +219,7 @@ class Program:
         key = repr((binding.module.digest, sorted(binding.parameters.items()), shapes))
         trace = functools.partial(self._trace, binding, carry)
         executor = device.build(Job(key, trace, self._fuse, self._precision, dict(carry)))
-        return Run(executor, (perf_counter() - began) * 1e3)
+        return Run(executor, milliseconds_since(began))
 
     def _trace(self, binding: _Binding, carry: Mapping[str, str]) -> "Graph":
         from tpx.lang.trace import trace  # a warm start needs no front end

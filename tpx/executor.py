@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from tpx.dtypes import Array, DType, Shape
@@ -58,7 +59,17 @@ class Timing:
     execute_ms: float = 0.0
     copy_to_device_ms: float = 0.0
     copy_from_device_ms: float = 0.0
-    api_overhead_ms: float = 0.0
+    api_overhead_ms: float = 0.0  # a `Run` sets it to what the others leave of a call's wall time
+
+    def add(self, part: "Timing") -> None:
+        self.execute_ms += part.execute_ms
+        self.copy_to_device_ms += part.copy_to_device_ms
+        self.copy_from_device_ms += part.copy_from_device_ms
+        self.api_overhead_ms += part.api_overhead_ms
+
+
+def milliseconds_since(began: float) -> float:
+    return (perf_counter() - began) * 1e3
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,17 @@ import numpy as np
 
 from tpx.dtypes import Array
 from tpx.errors import DataError, ProgramError, UsageError
-from tpx.executor import EARLIER_FAULT, FAULT, RUN, SEED, Executor, Progress, TensorType, Timing
+from tpx.executor import (
+    EARLIER_FAULT,
+    FAULT,
+    RUN,
+    SEED,
+    Executor,
+    Progress,
+    TensorType,
+    Timing,
+    milliseconds_since,
+)
 from tpx.values import Tensor, as_tensor, fitted, name_hint, weights_in
 
 STAGES = ("set_input", "process", "get_output")
@@ -19,13 +29,6 @@ STAGES = ("set_input", "process", "get_output")
 def visible(types: Mapping[str, TensorType]) -> dict[str, TensorType]:
     """Without the tensors that tpx adds for itself."""
     return {name: kind for name, kind in types.items() if not name.startswith("#")}
-
-
-def add_to(total: Timing, part: Timing) -> None:
-    total.execute_ms += part.execute_ms
-    total.copy_to_device_ms += part.copy_to_device_ms
-    total.copy_from_device_ms += part.copy_from_device_ms
-    total.api_overhead_ms += part.api_overhead_ms
 
 
 class Run:
@@ -121,7 +124,7 @@ class Run:
         result = Timing()
         with self._lock:
             for part in [self._totals[stage]] if total else self._latest[stage].values():
-                add_to(result, part)
+                result.add(part)
         return result
 
     def close(self) -> None:
@@ -147,8 +150,7 @@ class Run:
         self._note("set_input", name, timing, began)
 
     def _note(self, stage: str, tensor: str, timing: Timing, began: float) -> None:
-        """The overhead is whatever part of the call's wall time went to neither computing nor copying."""
         work_ms = timing.execute_ms + timing.copy_to_device_ms + timing.copy_from_device_ms
-        timing.api_overhead_ms = max((perf_counter() - began) * 1e3 - work_ms, 0.0)
+        timing.api_overhead_ms = max(milliseconds_since(began) - work_ms, 0.0)
         self._latest[stage][tensor] = timing
-        add_to(self._totals[stage], timing)
+        self._totals[stage].add(timing)

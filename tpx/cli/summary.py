@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tpx.executor import Device, Timing
-from tpx.run import STAGES, Run, add_to
+from tpx.run import STAGES, Run
 
 if TYPE_CHECKING:
     from tpx.cli.compare import Verdict
@@ -40,7 +40,7 @@ class Summary:
 
     def _retire(self, run: Run) -> None:
         for stage, total in self._earlier.items():
-            add_to(total, run.execution_time(stage, total=True))
+            total.add(run.execution_time(stage, total=True))
 
     def judge(self, verdicts: Sequence["Verdict"]) -> None:
         """Keep the worst verdict on each output."""
@@ -52,7 +52,7 @@ class Summary:
         totals = {stage: dataclasses.replace(timing) for stage, timing in self._earlier.items()}
         if self.run:
             for stage, total in totals.items():
-                add_to(total, self.run.execution_time(stage, total=True))
+                total.add(self.run.execution_time(stage, total=True))
         return totals
 
     def document(self, device: Device) -> dict[str, Any]:

@@ -6,16 +6,12 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from tpx.dtypes import Array
-from tpx.executor import RUN, Job, Progress, Timing
+from tpx.executor import RUN, Job, Progress, Timing, milliseconds_since
 from tpx.ir.graph import carrying_faults
 from tpx.ir.node import Node
 from tpx.reference.evaluator import Evaluator
 
 PROGRESS_SECONDS = 0.05
-
-
-def _milliseconds_since(start: float) -> float:
-    return (time.perf_counter() - start) * 1e3
 
 
 class NumpyDevice:
@@ -46,12 +42,12 @@ class NumpyExecutor:
     def write(self, name: str, array: Array) -> Timing:
         start = time.perf_counter()
         self._inputs[name] = np.array(array, order="C")
-        return Timing(copy_to_device_ms=_milliseconds_since(start))
+        return Timing(copy_to_device_ms=milliseconds_since(start))
 
     def initialise(self) -> Timing:
         start = time.perf_counter()
         self._inputs |= self._defaults(self._inputs)
-        return Timing(execute_ms=_milliseconds_since(start))
+        return Timing(execute_ms=milliseconds_since(start))
 
     def process(self, times: int = 1, progress: Callable[[Progress], None] | None = None) -> Timing:
         start = time.perf_counter()
@@ -73,12 +69,12 @@ class NumpyExecutor:
             self._inputs |= {target: self._outputs[source] for source, target in self._carry.items()}
             if RUN in self._inputs:
                 self._inputs[RUN] = np.asarray(self._inputs[RUN] + 1)
-        return Timing(execute_ms=_milliseconds_since(start))
+        return Timing(execute_ms=milliseconds_since(start))
 
     def read(self, name: str) -> tuple[Array, Timing]:
         start = time.perf_counter()
         array = np.array(self._outputs[name], order="C")
-        return array, Timing(copy_from_device_ms=_milliseconds_since(start))
+        return array, Timing(copy_from_device_ms=milliseconds_since(start))
 
     def close(self) -> None:
         self._inputs, self._outputs = {}, {}

@@ -49,6 +49,7 @@ class Context:
         vk.vkGetDeviceQueue(self.device, adapter.queue_family, 0, handle)
         self._queue = handle[0]
         self._queue_lock = threading.Lock()
+        self._submit_info = struct("VkSubmitInfo")
         self.push_descriptor_set = (
             self.function("vkCmdPushDescriptorSetKHR") if PUSH_DESCRIPTOR in extensions else None
         )
@@ -64,11 +65,10 @@ class Context:
             raise DeviceError("the device was opened before this process forked", hint=hint)
 
     def submit(self, commands: Sequence[Any], fence: Any) -> None:
-        array = ffi.new("VkCommandBuffer[]", commands)
-        info = ffi.new("VkSubmitInfo*", {"sType": vk.VK_STRUCTURE_TYPE_SUBMIT_INFO})
-        info.commandBufferCount, info.pCommandBuffers = len(commands), array
+        array, info = ffi.new("VkCommandBuffer[]", commands), self._submit_info
         check(vk.vkResetFences(self.device, 1, [fence]), "submit work")
         with self._queue_lock:
+            info.commandBufferCount, info.pCommandBuffers = len(commands), array
             check(vk.vkQueueSubmit(self._queue, 1, info, fence), "submit work")
 
     def wait(self, fence: Any) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from tpx.dtypes import Array
 from tpx.errors import DeviceError, UsageError
-from tpx.executor import Progress, Timing
+from tpx.executor import Progress, Timing, milliseconds_since
 from tpx.plan import Dispatch, Level, Loop, Plan, Range, Step, count_dispatches, walk
 from tpx.vulkan import tape as tapes
 from tpx.vulkan.clock import Clock
@@ -60,32 +60,31 @@ class VulkanExecutor:
             self._release.atexit = False
 
     def write(self, name: str, array: Array) -> Timing:
-        start = self._begin()
+        self._require_usable()
         self._weights_changed |= name in self.plan.weights
-        copying = time.perf_counter()
+        began = time.perf_counter()
         self._transfers.write(self.plan.inputs[name], array)
-        return _timing(start, copy_to_device_ms=_since(copying))
+        return Timing(copy_to_device_ms=milliseconds_since(began))
 
     def read(self, name: str) -> tuple[Array, Timing]:
-        start = self._begin()
+        self._require_usable()
         dtype, shape = self.signature.outputs[name]
-        array = np.empty(shape, dtype.numpy)
-        copying = time.perf_counter()
-        self._transfers.read(self.plan.outputs[name], array)
-        return array, _timing(start, copy_from_device_ms=_since(copying))
+        began = time.perf_counter()
+        array = self._transfers.read(self.plan.outputs[name], dtype.numpy, shape)
+        return array, Timing(copy_from_device_ms=milliseconds_since(began))
 
     def initialise(self) -> Timing:
-        start = self._begin()
         if not self.plan.setup and not (self._prepare and self._weights_changed):
-            return _timing(start)
-        timing = self._run_once(start, (*self.plan.setup, *self.plan.prepare))
+            return Timing()
+        self._require_usable()
+        timing = self._run_once((*self.plan.setup, *self.plan.prepare))
         self._weights_changed = False
         return timing
 
     def process(self, times: int = 1, progress: Callable[[Progress], None] | None = None) -> Timing:
-        start = self._begin()
+        self._require_usable()
         tape = (self._prepare if self._weights_changed else []) + self._tape(times)
-        timing = self._run(start, tape, functools.partial(self._watch, progress) if progress else None)
+        timing = self._run(tape, functools.partial(self._watch, progress) if progress else None)
         self._weights_changed = False
         return timing
 
@@ -97,26 +96,25 @@ class VulkanExecutor:
             for dispatch in level.dispatches:
                 repeats = max(1, min(64, int(PROFILE_SECONDS / dispatch.seconds)))
                 steps = [Level((dispatch,))] * repeats
-                best = min(self._run_once(time.perf_counter(), steps).execute_ms for _ in range(2))
+                best = min(self._run_once(steps).execute_ms for _ in range(2))
                 times.append((dispatch, best * 1e3 / repeats))
         return times
 
     def close(self) -> None:
         self._release()
 
-    def _begin(self) -> float:
+    def _require_usable(self) -> None:
         if not self._release.alive:
             raise UsageError("this run is closed")
         self._context.require_own_process()
-        return time.perf_counter()
 
-    def _run_once(self, start: float, steps: Sequence[Step]) -> Timing:
+    def _run_once(self, steps: Sequence[Step]) -> Timing:
         tape = tapes.record(self._recorder, steps)
-        timing = self._run(start, tape, None)
+        timing = self._run(tape, None)
         self._recorder.free(list(tapes.commands(tape)))
         return timing
 
-    def _run(self, start: float, tape: tapes.Tape, watcher: Watcher | None) -> Timing:
+    def _run(self, tape: tapes.Tape, watcher: Watcher | None) -> Timing:
         player, waited = self._player, self._player.waited
         try:
             player.add(self._opening(frozenset(self._transfers.waiting)))
@@ -127,11 +125,11 @@ class VulkanExecutor:
         finally:
             player.abandon()
         if not self._clock.works:
-            return _timing(start, execute_ms=(player.waited - waited) * 1e3)
+            return Timing(execute_ms=(player.waited - waited) * 1e3)
         arriving, executing, leaving = self._clock.intervals_ms(0, MARKS)
         if self.arena.mapped is not None:
-            return _timing(start, execute_ms=executing)
-        return _timing(start, execute_ms=executing, copy_to_device_ms=arriving, copy_from_device_ms=leaving)
+            return Timing(execute_ms=executing)
+        return Timing(execute_ms=executing, copy_to_device_ms=arriving, copy_from_device_ms=leaving)
 
     def _tape(self, times: int) -> tapes.Tape:
         if times not in self._tapes:
@@ -185,12 +183,3 @@ class VulkanExecutor:
 def _settle(player: Player) -> None:
     with contextlib.suppress(DeviceError):  # a lost device runs nothing more
         player.abandon()
-
-
-def _since(start: float) -> float:
-    return (time.perf_counter() - start) * 1e3
-
-
-def _timing(start: float, **parts: float) -> Timing:
-    """What the measured parts leave of the wall time is the API's overhead."""
-    return Timing(**parts, api_overhead_ms=max(_since(start) - sum(parts.values()), 0.0))

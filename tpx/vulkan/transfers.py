@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tpx.dtypes import Array
+from tpx.dtypes import Array, Shape
 from tpx.plan import Plan, Range
 from tpx.vulkan.context import Buffer, Context
 from tpx.vulkan.player import IN_FLIGHT, Player
@@ -20,13 +20,13 @@ MAILBOX_BYTES = 1 << 23  # for larger tensors in each direction, such as a video
 PART_BYTES = 1 << 22
 
 
-def _window(buffer: Buffer, offset: int, size: int) -> Array:
+def _window(buffer: Buffer, offset: int, dtype: Any, shape: Shape) -> Array:
     assert buffer.mapped is not None
-    return np.frombuffer(buffer.mapped, np.uint8, size, offset)
+    return np.ndarray(shape, dtype, buffer.mapped, offset)
 
 
-def _fill(buffer: Buffer, offset: int, array: Array) -> None:
-    _window(buffer, offset, array.nbytes).view(array.dtype).reshape(array.shape)[...] = array
+def _bytes_of(array: Array) -> Array:
+    return array.reshape(-1).view(np.uint8)
 
 
 class Transfers:
@@ -51,22 +51,21 @@ class Transfers:
 
     def write(self, place: Range, array: Array) -> None:
         if self._arena.mapped is not None:
-            _fill(self._arena, place.offset, array)
-        elif place in self._inbound:
-            _fill(self._mailbox, self._inbound[place], array)
+            _window(self._arena, place.offset, array.dtype, array.shape)[...] = array
+        elif (slot := self._inbound.get(place)) is not None:
+            _window(self._mailbox, slot, array.dtype, array.shape)[...] = array
             self.waiting.add(place)
         else:
-            self._stage(place, np.ascontiguousarray(array).reshape(-1).view(np.uint8), upload=True)
+            self._stage(place, _bytes_of(np.ascontiguousarray(array)), upload=True)
 
-    def read(self, place: Range, array: Array) -> None:
-        """Fill a contiguous array."""
-        data = array.reshape(-1).view(np.uint8)
+    def read(self, place: Range, dtype: str, shape: Shape) -> Array:
         if self._arena.mapped is not None:
-            data[:] = _window(self._arena, place.offset, data.size)
-        elif place in self._outbound:
-            data[:] = _window(self._mailbox, self._outbound[place], data.size)
-        else:
-            self._stage(place, data, upload=False)
+            return _window(self._arena, place.offset, dtype, shape).copy()
+        if (slot := self._outbound.get(place)) is not None:
+            return _window(self._mailbox, slot, dtype, shape).copy()
+        array = np.empty(shape, dtype)
+        self._stage(place, _bytes_of(array), upload=False)
+        return array
 
     def record_delivery(self, command: Any, waiting: frozenset[Range]) -> None:
         copy(command, self._mailbox, self._arena, [(self._inbound[p], p.offset, p.size) for p in waiting])
@@ -86,7 +85,7 @@ class Transfers:
         try:
             for number, start in enumerate(range(0, data.size, PART_BYTES)):
                 part, at = data[start : start + PART_BYTES], number % slots * PART_BYTES
-                staged = _window(staging, at, part.size)
+                staged = _window(staging, at, np.uint8, part.shape)
                 with self._recorder.recording() as command:
                     if upload:
                         staged[:] = part
