@@ -1,7 +1,9 @@
 """A whole program as a graph, and the ways to walk and rewrite one."""
 
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import TypeVar
 
 from tpx.dtypes import I32
@@ -56,24 +58,29 @@ def postorder(
     """Every node that the roots reach, operands first. Iterative, since graphs can be very deep."""
     order: list[Node] = []
     seen: set[Node] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        node, expanded = stack.pop()
-        if expanded:
-            order.append(node)
-        elif node not in seen:
-            seen.add(node)
-            stack.append((node, True))
-            stack.extend((arg, False) for arg in reversed(operands(node)))
+    path: list[Node] = []
+    unvisited = [iter(roots)]  # of the roots, and of the operands of each node on the path
+    while unvisited:
+        for node in unvisited[-1]:
+            if node not in seen:
+                seen.add(node)
+                path.append(node)
+                unvisited.append(iter(operands(node)))
+                break
+        else:
+            unvisited.pop()
+            if path:
+                order.append(path.pop())
     return order
 
 
 def rewrite(roots: Mapping[Key, Node], rule: Callable[[Node], Node]) -> dict[Key, Node]:
     """Rebuild the graph from its leaves up, replacing each node, with its new operands, by `rule(node)`."""
     new: dict[Node, Node] = {}
-    for node in postorder(roots.values()):
-        with originating(node.origin):
-            new[node] = rule(node.with_args(tuple(new[arg] for arg in node.args)))
+    for origin, nodes in itertools.groupby(postorder(roots.values()), attrgetter("origin")):
+        with originating(origin):
+            for node in nodes:
+                new[node] = rule(node.with_args(tuple([new[arg] for arg in node.args])))
     return {key: new[root] for key, root in roots.items()}
 
 
