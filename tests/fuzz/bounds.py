@@ -4,14 +4,16 @@ A tensor is held as complex numbers: the value, and as imaginary part the radius
 accuracy of each operation allows, carried forward. The radius is 0 where float32 is exact, and infinite
 where nothing can be said: after a comparison too close to call, near a pole, or near overflow.
 So a difference beyond the radius is a fault, however ill-conditioned the program is.
+Under a 16-bit precision, any f32 tensor may also have been rounded to that format.
 """
 
 import itertools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from tpx.dtypes import BOOL, F16, FLOATS
+from tpx.dtypes import BOOL, F16, F32, FLOATS
 from tpx.ir.table import ELEMENTWISE, PRIMITIVES
 from tpx.reference.evaluator import Evaluator
 
@@ -23,6 +25,30 @@ EXACT = {"neg", "abs", "sign", "minimum", "maximum", "relu", "floor", "ceil", "r
 RELATIVE = dict.fromkeys(ROUNDED_ONCE, UNIT) | dict.fromkeys(("pow", "gelu", "softplus"), 1e-5)
 ABSOLUTE = dict.fromkeys(("sin", "cos", "gelu"), 3e-7)
 INDEX_OPERAND = {"gather": 1, "update": 2, "segment_sum": 1, "last_writer": 0}
+SAMPLER_STEP = 2.0**-8
+
+
+class Format(NamedTuple):
+    """A 16-bit float."""
+
+    bits: int  # of the significand
+    least: float  # below it, a value may count as zero
+    most: float
+    computes: bool = False  # elementwise work is done in it, and so are the terms of a product
+    shared_scale: float = 0  # what an operand of a product may lose, as a share of its largest element
+
+    @property
+    def unit(self):
+        return 2.0**-self.bits
+
+
+HALF = Format(11, 2.0**-14, 65504)
+FORMATS = {
+    "f32": None,
+    "f16": HALF,
+    "f16-math": HALF._replace(computes=True),
+    "bf16": Format(8, TINY, HUGE, shared_scale=2.0**-28),
+}
 
 
 class Undecided(Exception):
@@ -169,6 +195,43 @@ def gathering(node, x, index):
     return ball(np.real(chosen), np.imag(chosen) + doubt)
 
 
+def sampling(node, exact, planes, *point):
+    """Each of two weights may be a step off, which costs at most that share of the layer's range."""
+    layers = planes.reshape(len(planes), *[1] * (node.ndim - 1), math.prod(planes.shape[1:]))
+    top, bottom = (layers.real + layers.imag).max(-1), (layers.real - layers.imag).min(-1)
+    error = 2 * SAMPLER_STEP * (top - bottom) + 8 * UNIT * np.maximum(top, -bottom)
+    return ball(exact.real, exact.imag + error)
+
+
+def maybe_rounded(x, form):
+    """What is exact and fits the format stays exact."""
+    size, radius = finite(x.real), x.imag
+    fits = (radius == 0) & (np.frexp(size)[0] / form.unit % 1 == 0) & ((size == 0) | (size >= form.least))
+    error = (size + radius) * form.unit + np.where(size - radius < form.least, form.least, 0)
+    return ball(x.real, np.where(size + radius > form.most, np.inf, radius + np.where(fits, 0, error)))
+
+
+def computed_in(form, node, operands, result):
+    """Functions are as many units off as in float32, and a product's terms may each be rounded."""
+    error = 0
+    if node.op in ELEMENTWISE and node.op not in EXACT | ROUNDED_ONCE | {"where"}:
+        error = 8 * form.unit * (finite(result.real) + result.imag + (node.op in ABSOLUTE)) + form.least
+    elif node.op == "contract":
+        sizes = [finite(x.real) + finite(x.imag) for x in operands]
+        largest = math.prod(size.max(initial=0) for size in sizes)
+        if largest > 1 / form.unit or any((size % 1).any() for size in sizes):
+            error = form.unit * plain(node, sizes) + form.least * plain(
+                node, [np.sign(size) for size in sizes]
+            )
+            error = np.inf if largest > form.most else error
+    return ball(result.real, result.imag + error)
+
+
+def under_shared_scale(x, form):
+    lost = form.shared_scale * (finite(x.real) + finite(x.imag)).max(initial=0)
+    return ball(x.real, x.imag + np.where((finite(x.real) < lost / form.unit) & (x != 0), lost, 0))
+
+
 def movement(node, *operands):
     if node.op == "update":
         operands = (*operands[:2], operands[2].real)
@@ -179,14 +242,30 @@ RULES = dict.fromkeys(ELEMENTWISE, elementwise) | dict.fromkeys(
     ("contract", "cumsum", "segment_sum"), accumulation
 )
 RULES |= {"reduce": reduction, "argsort": sorting, "where": selection, "gather": gathering}
+RULES["texture"] = sampling
 RULES["last_writer"] = lambda node, index: ball(plain(node, [index.real]))
 
 
 class Bounds(Evaluator):
+    def __init__(self, outputs, precision="f32"):
+        super().__init__(outputs)
+        self._form = FORMATS[precision]
+
     def _held(self, node, value):
-        return np.asarray(value, np.complex128)
+        value = np.asarray(value, np.complex128)
+        return maybe_rounded(value, self._form) if self._form and node.dtype == F32 else value
 
     def _apply(self, node, operands):
+        form = self._form if node.dtype in FLOATS else None
+        if form and node.op == "contract":
+            operands = [under_shared_scale(x, form) for x in operands]
+        result = self._in_float32(node, operands)
+        if form and form.computes:
+            result = computed_in(form, node, operands, result)
+        only_moves = node.args and RULES.get(node.op, gathering) in (gathering, selection)
+        return result if only_moves else self._held(node, result)
+
+    def _in_float32(self, node, operands):
         if node.op in INDEX_OPERAND and node.op != "gather" and operands[INDEX_OPERAND[node.op]].imag.any():
             return ball(np.zeros(node.shape), np.inf)
         result = RULES.get(node.op, movement)(node, *operands)

@@ -1,5 +1,6 @@
 """Runs one program in several ways, and cuts a failing one down."""
 
+import functools
 import random
 import re
 import traceback
@@ -12,6 +13,7 @@ from tests.fuzz.bounds import Bounds, Undecided, distance
 from tests.fuzz.programs import data_for, declaration
 from tests.guarded import Guarded
 from tpx.executor import FAULT, PRECISIONS, RUN, SEED, Job
+from tpx.ir.graph import postorder
 from tpx.target import Target
 
 
@@ -31,6 +33,24 @@ LARGE_GPU = Target(
 )  # fmt: skip
 
 
+@functools.lru_cache(maxsize=1)
+def traced(text):
+    """The program's data and its graph, which is None if the program is not valid."""
+    data = data_for(text)
+    try:
+        return data, tpx.loads(text, device="cpu").graph(data)
+    except tpx.ProgramError:
+        return data, None
+
+
+def several_bindings(text, target):
+    """A target on which the program's largest tensor takes up to three bindings."""
+    graph = traced(text)[1]
+    nodes = postorder([*graph.inputs.values(), *graph.outputs.values()]) if graph else []
+    largest = max((4 * node.size for node in nodes), default=0)
+    return {"max_bindings": target.max_bindings, "max_binding_bytes": (largest // 768 + 1) * 256}
+
+
 def ways_for(text, devices):
     """With few cores or small bindings, small tensors take the paths of large ones."""
     chooser = random.Random(text)
@@ -42,12 +62,17 @@ def ways_for(text, devices):
         changes = {"cores": chooser.choice([1, 1, 3, 132])} if chooser.random() < 0.6 else {}
         if devices[name].target.device_address and chooser.random() < 0.2:
             changes["max_binding_bytes"] = 256
+        elif not devices[name].target.device_address and chooser.random() < 0.3:
+            changes |= several_bindings(text, devices["vulkan"].target)
         changes["tuning_seed"] = chooser.choice([0, chooser.randrange(1000)])
         ways.append(Way(name, fuse, tuple(changes.items()), chooser.random() < 0.15))
-    ways = ways[: chooser.choice([4, 4, 5])]
+    if chooser.random() < 0.7:  # the last way is now and then dropped, and mostly has 16 bits
+        ways[-1] = ways[-1]._replace(precision=chooser.choice([x for x in PRECISIONS if x != "f32"]))
+    ways = ways[: chooser.choice([4, 5])]
     if text.count(" @ ") > 1:
         free = chooser.choice(["phase_seconds", "lane_phase_seconds", "lane_phase_seconds"])
-        ways.append(Way("wide", changes=(("cores", 1), ("free", free))))
+        precision = chooser.choice(["f32", precision])
+        ways.append(Way("wide", changes=(("cores", 1), ("free", free)), precision=precision))
     return ways
 
 
@@ -57,11 +82,19 @@ def carries_of(graph):
     return {outputs[kind]: name for kind, name in inputs.items() if kind in outputs}
 
 
-def expected(graph, data, carry, times):
+def schedule(graph, carries):
+    """Which outputs feed which inputs, and how many runs there are."""
+    return (carries_of(graph), 3) if carries else ({}, 1)
+
+
+@functools.lru_cache(maxsize=4)
+def expected(text, carries, precision):
     """The bounds on each output, or the message of the fault that ends the run."""
+    data, graph = traced(text)
+    carry, times = schedule(graph, carries)
     inputs = data | {SEED: np.int32(0), RUN: np.int32(0)}
     inputs |= Bounds(graph.closed_defaults())(inputs)
-    evaluate, fault = Bounds(graph.outputs), 0
+    evaluate, fault = Bounds(graph.outputs, precision), 0
     for run in range(times):
         outputs = evaluate(inputs | {RUN: np.int32(run)})
         inputs |= {target: outputs[source] for source, target in carry.items()}
@@ -104,21 +137,21 @@ def compare(actual, wanted):
 
 def check(text, way, devices):
     """The share of the outputs that could be judged, or None if there are none to judge."""
-    data = data_for(text)
-    try:
-        graph = tpx.loads(text, device="cpu").graph(data)
-    except tpx.ProgramError:
+    data, graph = traced(text)
+    if graph is None:
         return None
     device = "cpu" if way.device == "cpu" else Guarded(devices[way.device], **dict(way.changes))
     if not way.runs:
         device.plan(Job("", lambda: graph, way.fuse, way.precision))
         return None
-    carry, times = (carries_of(graph), 3) if way.carries else ({}, 1)
+    carry, times = schedule(graph, way.carries)
     try:
-        wanted = expected(graph, data, carry, times)
+        wanted = expected(text, way.carries, way.precision)
     except Undecided:
         return None
-    with tpx.loads(text, device=device, fuse=way.fuse).compile(data, carry=carry) as run:
+    with tpx.loads(text, device=device, fuse=way.fuse, precision=way.precision).compile(
+        data, carry=carry
+    ) as run:
         actual = outcome(run, times)
         judged = compare(actual, wanted)
         if device != "cpu":

@@ -220,6 +220,14 @@ def pooling(p, x):
     )
 
 
+def texture(p, x):
+    planes = (
+        x if len(x.shape) == 3 else p.operand((p.randint(1, 5), p.randint(1, 17), p.randint(1, 17)), x.dtype)
+    )
+    points = p.operand((*[p.extent() for _ in range(p.randint(0, 2))], 2), "f32")
+    return f"texture({planes}, {points} * {p.choice([0.125, 0.15, 1])} + 0.5)"
+
+
 def gathering(p, x):
     axis, shape = axis_of(p, x), x.shape or (1,)
     before, extent = ":, " * axis, shape[axis]
@@ -259,5 +267,5 @@ def creation(p, x):
 FAMILIES = {
     function: 8, arithmetic: 14, selection: 3, pairs: 1, slicing: 6, reshaping: 4, transposing: 5, padding: 3,
     moving: 4, joining: 3, reduction: 9, along_rows: 5, sorting: 2, product: 7, einsum: 2, convolution: 3,
-    pooling: 2, gathering: 4, scattering: 2, creation: 2,
+    pooling: 2, texture: 1, gathering: 4, scattering: 2, creation: 2,
 }  # fmt: skip

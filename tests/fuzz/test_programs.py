@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import Phase, given, settings
 
-from tests.fuzz.checks import Way, check, finding
-from tests.fuzz.programs import program, programs
+import tpx
+from tests.fuzz.checks import Way, check, compare, expected, finding
+from tests.fuzz.programs import data_for, program, programs
 from tpx.ir.primitive import PRIMITIVES
 from tpx.kernels import glsl
 
@@ -26,8 +27,30 @@ def test_every_way_stays_within_the_bounds(devices, text):
 
 
 def test_most_programs_are_valid_and_most_outputs_are_judged():
-    shares = [check(program(seed), Way("cpu"), {}) for seed in range(100)]
-    assert np.mean([share or 0 for share in shares]) > 0.9
+    ways = [Way("cpu"), Way("cpu", precision="f16-math")]
+    shares = [[check(text, way, {}) or 0 for way in ways] for text in map(program, range(100))]
+    assert (np.mean(shares, axis=0) > [0.9, 0.8]).all()
+
+
+@pytest.mark.parametrize(("precision", "bits"), [("f16", 11), ("f16-math", 11), ("bf16", 8)])
+def test_the_bound_of_a_precision_admits_its_rounding_and_little_more(precision, bits):
+    text = "a1: f32[40, 40]\noutput(y=(abs(a1) / 3) @ abs(a1))"
+    x, wanted = np.abs(data_for(text)["a1"]).astype(float), expected(text, False, precision)
+
+    def result(bits):
+        fraction, exponent = np.frexp(x / 3)
+        return {"y": np.ldexp(np.round(fraction * 2**bits), exponent - bits) @ x}
+
+    compare(result(bits), wanted)
+    with pytest.raises(AssertionError):
+        compare(result(bits - 7), wanted)
+
+
+def test_a_texture_that_is_a_tenth_of_a_pixel_off_is_found():
+    text = "a1: f32[2, 5, 5]\na2: f32[30, 2]\noutput(y=texture(a1, a2 / 8 + 0.5))"
+    shifted = tpx.loads(text.replace("0.5", "0.52"), device="cpu")(data_for(text))
+    with pytest.raises(AssertionError):
+        compare(shifted, expected(text, False, "f32"))
 
 
 def test_a_slightly_wrong_function_is_found_and_the_program_cut_down(devices, monkeypatch):
