@@ -14,6 +14,8 @@ from tpx.ir import special
 from tpx.ir.node import Node, apply, cast, where
 from tpx.ir.primitive import PRIMITIVES, GradientRule, Primitive
 
+REAL_FUNCTIONS: dict[str, str] = {}  # of one operand, each with its line in the manual
+
 
 def _define(
     name: str,
@@ -28,9 +30,17 @@ def _define(
     PRIMITIVES[name] = Primitive(lambda _, *arrays: numpy(*arrays), gradient, common | glsl, cost)
 
 
-def _function(name: str, numpy: Callable[..., Any], cost: int, slope: Callable[[Node, Node], Node]) -> None:
-    """A real function of the maths library, whose derivative is `slope(x, y)`."""
-    _define(name, numpy, lambda g, y, x: (g * slope(x, y),), cost, float=f"tpx_{name}({{0}})")
+def _function(
+    name: str,
+    manual: str,
+    numpy: Callable[..., Any],
+    cost: int,
+    slope: Callable[[Node, Node], Node],
+    glsl: str = "",
+) -> None:
+    """A real function, which is an instruction too. Its derivative is `slope(x, y)`."""
+    _define(name, numpy, lambda g, y, x: (g * slope(x, y),), cost, float=glsl or f"tpx_{name}({{0}})")
+    REAL_FUNCTIONS[name] = manual
 
 
 def _extreme_gradient(g: Node, y: Node, a: Node, b: Node) -> tuple[Node, Node]:
@@ -105,24 +115,36 @@ _define("floor", np.floor, float="floor({0})")
 _define("ceil", np.ceil, float="ceil({0})")
 _define("round", np.rint, float="roundEven({0})")
 _define("atan2", np.arctan2, _atan2_gradient, 35, float="tpx_atan2({0}, {1})")
-_function("exp", np.exp, 16, lambda x, y: y)
-_function("expm1", np.expm1, 30, lambda x, y: y + 1)
-_function("log", np.log, 22, lambda x, y: 1 / x)
-_function("log2", np.log2, 22, lambda x, y: 1 / math.log(2) / x)
-_function("log1p", np.log1p, 28, lambda x, y: 1 / (x + 1))
-_function("sqrt", np.sqrt, 8, lambda x, y: 0.5 / y)
-_function("rsqrt", lambda x: 1 / np.sqrt(x), 2, lambda x, y: y * y * y * -0.5)
-_function("sin", np.sin, 15, lambda x, y: apply("cos", x))
-_function("cos", np.cos, 15, lambda x, y: -apply("sin", x))
-_function("tan", np.tan, 65, lambda x, y: y * y + 1)
-_function("asin", np.arcsin, 25, lambda x, y: apply("rsqrt", (1 - x) * (1 + x)))
-_function("acos", np.arccos, 28, lambda x, y: -apply("rsqrt", (1 - x) * (1 + x)))
-_function("atan", np.arctan, 35, lambda x, y: 1 / (x * x + 1))
-_function("tanh", np.tanh, 23, lambda x, y: 1 - y * y)
-_function("erf", special.erf, 22, lambda x, y: apply("exp", -(x * x)) * (2 / math.sqrt(math.pi)))
-_function("sigmoid", special.sigmoid, 23, lambda x, y: y * (1 - y))
-_function("softplus", lambda x: np.logaddexp(x, 0), 26, lambda x, y: apply("sigmoid", x))
-_function("gelu", special.gelu, 14, _gelu_slope)
+_function("exp", "e to the power of `x`.", np.exp, 16, lambda x, y: y)
+_function("expm1", "`exp(x) - 1`, accurate near 0.", np.expm1, 30, lambda x, y: y + 1)
+_function("log", "The natural logarithm.", np.log, 22, lambda x, y: 1 / x)
+_function("log2", "The logarithm to base 2.", np.log2, 22, lambda x, y: 1 / math.log(2) / x)
+_function("log1p", "`log(1 + x)`, accurate near 0.", np.log1p, 28, lambda x, y: 1 / (x + 1))
+_function("sqrt", "The square root.", np.sqrt, 8, lambda x, y: 0.5 / y)
+_function("rsqrt", "`1 / sqrt(x)`.", lambda x: 1 / np.sqrt(x), 2, lambda x, y: y * y * y * -0.5)
+_function("sin", "The sine of radians.", np.sin, 15, lambda x, y: apply("cos", x))
+_function("cos", "The cosine of radians.", np.cos, 15, lambda x, y: -apply("sin", x))
+_function("tan", "The tangent of radians.", np.tan, 65, lambda x, y: y * y + 1)
+_function("asin", "The inverse sine.", np.arcsin, 25, lambda x, y: apply("rsqrt", (1 - x) * (1 + x)))
+_function("acos", "The inverse cosine.", np.arccos, 28, lambda x, y: -apply("rsqrt", (1 - x) * (1 + x)))
+_function("atan", "The inverse tangent.", np.arctan, 35, lambda x, y: 1 / (x * x + 1))
+_function("tanh", "The hyperbolic tangent.", np.tanh, 23, lambda x, y: 1 - y * y)
+_function(
+    "erf",
+    "The error function.",
+    special.erf,
+    22,
+    lambda x, y: apply("exp", -(x * x)) * (2 / math.sqrt(math.pi)),
+)
+_function("sigmoid", "`1 / (1 + exp(-x))`.", special.sigmoid, 23, lambda x, y: y * (1 - y))
+_function(
+    "softplus",
+    "`log(1 + exp(x))`, without overflow.",
+    lambda x: np.logaddexp(x, 0),
+    26,
+    lambda x, y: apply("sigmoid", x),
+)
+_function("gelu", "`x * (1 + erf(x / sqrt(2))) / 2`.", special.gelu, 14, _gelu_slope)
 
 # 32 random bits from five i32: element, call, iteration, run, seed.
 _define("random_bits", special.philox, cost=35, int="tpx_philox({0}, {1}, {2}, {3}, {4})")

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from tpx.ir.elementwise import REAL_FUNCTIONS
+
 
 class Extents(NamedTuple):
     A: int  # A, B, C: a block
@@ -99,6 +101,9 @@ def _ranks(template: str) -> list[str]:
     return [template.format(n=n, x=x, w=w) for n, (x, w) in enumerate(operands, 1)]
 
 
+_DOMAINS = dict.fromkeys(("log", "log1p", "log2", "log10", "sqrt", "rsqrt"), "positive")
+_DOMAINS |= dict.fromkeys(("asin", "acos"), "fraction")
+
 WITH_GRADIENT = [
     *_each("add sub mul minimum maximum atan2 mse", "x, y"),
     *_each("div mod", "x, positive"),
@@ -106,10 +111,9 @@ WITH_GRADIENT = [
     "sub(x, column)",
     "pow(positive, y)",
     "where(p, x, y)",
-    *_each("negative exp expm1 sin cos tan atan tanh erf sigmoid softplus gelu square abs", "x"),
+    *_each("negative square abs", "x"),
     *_each("relu leaky_relu silu copy flatten transpose tril triu dropout f16", "x"),
-    *_each("log log1p log2 log10 sqrt rsqrt", "positive"),
-    *_each("asin acos", "fraction"),
+    *(f"{name}({_DOMAINS.get(name, 'x')})" for name in (*REAL_FUNCTIONS, "log10")),
     "clip(x, -1, 1)",
     "reshape(x, (C, B, A))",
     "squeeze(column, axis=2)",

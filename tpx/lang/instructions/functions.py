@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tpx.dtypes import BOOL, F32, FLOATS, I32, DType
+from tpx.ir.elementwise import REAL_FUNCTIONS
 from tpx.ir.node import Node, Operand, apply, broadcast, broadcast_shapes, cast, where
 from tpx.ir.sources import alias
 from tpx.ir.table import PRIMITIVES
@@ -38,24 +39,8 @@ def _real(op: str, doc: str) -> None:
         return real_function(op, x)
 
 
-_real("exp", "e to the power of `x`.")
-_real("expm1", "`exp(x) - 1`, accurate near 0.")
-_real("log", "The natural logarithm.")
-_real("log1p", "`log(1 + x)`, accurate near 0.")
-_real("log2", "The logarithm to base 2.")
-_real("sqrt", "The square root.")
-_real("rsqrt", "`1 / sqrt(x)`.")
-_real("sin", "The sine of radians.")
-_real("cos", "The cosine of radians.")
-_real("tan", "The tangent of radians.")
-_real("asin", "The inverse sine.")
-_real("acos", "The inverse cosine.")
-_real("atan", "The inverse tangent.")
-_real("tanh", "The hyperbolic tangent.")
-_real("erf", "The error function.")
-_real("sigmoid", "`1 / (1 + exp(-x))`.")
-_real("softplus", "`log(1 + exp(x))`, without overflow.")
-_real("gelu", "`x * (1 + erf(x / sqrt(2))) / 2`.")
+for _op, _doc in REAL_FUNCTIONS.items():
+    _real(_op, _doc)
 
 
 @instruction(GROUP)
