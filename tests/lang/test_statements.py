@@ -126,3 +126,15 @@ def test_an_imported_program_is_checked_only_where_it_is_used(tmp_path):
     main.write_text("from other import bad\nbad")
     with pytest.raises(tpx.Error, match=r"other\.tp:3:7"):
         tpx.load(main, device="cpu")()
+
+
+def test_functions_over_nested_tensors():
+    text = """
+net = {"a": [full(2, 3.0), (zeros(1),)], "b": full((), 1.0)}
+mean_net = tree_map(zeros_like, net)
+for i in repeat(2):
+    mean_net = tree_map(lambda old, new: (old + new) / 2, mean_net, net)
+output(mean_net, count=sum(x.size for x in tree_leaves(net)))
+"""
+    outputs = {name: x.tolist() for name, x in tpx.loads(text, "cpu")().items()}
+    assert outputs == {"mean_net.a.0": [2.25, 2.25], "mean_net.a.1.0": [0], "mean_net.b": 0.75, "count": 4}

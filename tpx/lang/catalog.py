@@ -1,9 +1,9 @@
 """The table of instructions, complete: importing each family registers its members."""
 
-from tpx.lang import plain
 from tpx.lang.instructions import (  # noqa: F401
     algebra,
     arithmetic,
+    compile_time,
     convolution,
     creation,
     functions,
@@ -22,7 +22,7 @@ __all__ = ["INSTRUCTIONS", "Instruction", "instructions"]
 
 GROUPS = (
     "arithmetic", "comparison", "functions", "creation", "random", "movement", "reduction", "algebra",
-    "networks", "library", "images", "program", plain.GROUP,
+    "networks", "library", "images", "program", "compile time",
 )  # fmt: skip
 
 

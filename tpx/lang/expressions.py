@@ -12,9 +12,10 @@ from tpx.ir.node import Node, Origin, originating
 from tpx.lang import limits, plain, subscripts
 from tpx.lang.catalog import INSTRUCTIONS
 from tpx.lang.context import Context, admit_bits, admit_items
+from tpx.lang.instructions.compile_time import DICT_METHODS, LIST_METHODS
 from tpx.lang.instructions.program import Named
 from tpx.lang.registry import Instruction, emit
-from tpx.lang.spelling import nearest
+from tpx.lang.spelling import RECIPES, nearest
 from tpx.lang.values import Absent, Function, Method, Scope, Value, expected, is_number, shown
 
 BUILTINS: dict[str, Value] = (
@@ -46,6 +47,10 @@ def unsupported(node: ast.AST) -> ProgramError:
         kind, kind.lower()
     )
     return ProgramError(f"`{word}` is not part of the language", hint=_INSTEAD.get(kind))
+
+
+def _recipe(name: str) -> str | None:
+    return f"write {RECIPES[name]}" if name in RECIPES else None
 
 
 class Expressions(ABC):
@@ -107,7 +112,8 @@ class Expressions(ABC):
             holder = holder.parent
         if name in BUILTINS:
             return BUILTINS[name]
-        hint = nearest(name, [*(known for outer in scope.chain() for known in outer.names), *BUILTINS])
+        known = [*(bound for outer in scope.chain() for bound in outer.names), *BUILTINS]
+        hint = _recipe(name) or nearest(name, known)
         if name in _PYTHON_LIBRARIES:
             hint = f"instructions need no prefix: write sum(x), not {name}.sum(x)"
         raise ProgramError(f"{name} is not defined", hint=hint)
@@ -119,6 +125,9 @@ class Expressions(ABC):
             callee, args = callee.function, [callee.receiver, *args]
         if isinstance(callee, DType):
             callee = INSTRUCTIONS[callee.name]
+        if callee is INSTRUCTIONS["tree_map"] and args:
+            given = args[0]
+            args = [lambda *leaves: self.call(given, list(leaves), {}, node, scope), *args[1:]]
         if isinstance(callee, Instruction):
             return callee.call(args, keywords, scope.module.source.span(node))
         if isinstance(callee, Function):
@@ -225,14 +234,15 @@ class Expressions(ABC):
         if isinstance(owner, Node) or is_number(owner):
             methods = INSTRUCTIONS
         elif isinstance(owner, list):
-            methods = plain.LIST_METHODS
+            methods = LIST_METHODS
         elif isinstance(owner, dict):
-            methods = plain.DICT_METHODS
+            methods = DICT_METHODS
             if name not in methods:
                 return plain.item(owner, name)
         if name not in methods:
             known = [*methods, *(_PROPERTIES if isinstance(owner, Node) else ())]
-            raise ProgramError(f"{shown(owner)} has no attribute {name}", hint=nearest(name, known))
+            hint = (methods is INSTRUCTIONS and _recipe(name)) or nearest(name, known)
+            raise ProgramError(f"{shown(owner)} has no attribute {name}", hint=hint)
         return Method(methods[name], owner)
 
     def _subscript(self, node: ast.Subscript, scope: Scope) -> Value:

@@ -1,4 +1,4 @@
-"""Operators and functions on the values that exist only while compiling."""
+"""Operators, indexing and conversions of the values that exist only while compiling."""
 
 import math
 import operator
@@ -12,12 +12,10 @@ from tpx.ir.node import Node, current_origin
 from tpx.lang import limits, subscripts
 from tpx.lang.arguments import KNOWN_EARLY, as_int
 from tpx.lang.context import admit_bits, admit_items, current, weighed
-from tpx.lang.registry import Instruction, emit, instruction
+from tpx.lang.registry import emit
 from tpx.lang.spelling import nearest
 from tpx.lang.trees import leaves
 from tpx.lang.values import Value, WeightList, Weights, expected, is_number, present, shown
-
-GROUP = "compile time"
 
 # An instruction's name -> the sign and the meaning of its operator on plain values.
 OPERATORS: dict[str, tuple[str, Callable[..., Value]]] = {
@@ -179,7 +177,7 @@ def contains(container: Value, value: Value) -> bool:
     return comparable(value) in comparable(list_(container))
 
 
-def formatted(value: Value, conversion: str, specification: str) -> str:
+def formatted(value: Value, conversion: str = "", specification: str = "") -> str:
     for digits in re.findall(r"\d+", specification):
         admit_items(int(digits[:20]))
     if isinstance(weighed(value), Node | DType):
@@ -192,7 +190,6 @@ def formatted(value: Value, conversion: str, specification: str) -> str:
     return text
 
 
-@instruction(GROUP, emits=False)
 def len_(items: Value) -> int:
     """The number of items, or the first extent of a tensor."""
     if isinstance(items, Node) and items.ndim:
@@ -204,65 +201,9 @@ def len_(items: Value) -> int:
     return len(items)
 
 
-@instruction(GROUP, emits=False)
-def range_(*bounds: int) -> range:
-    """Whole numbers, as in Python. A loop over them is unrolled."""
-    if not 1 <= len(bounds) <= 3 or bounds[2:] == (0,):
-        raise ProgramError("expected (stop), (start, stop) or (start, stop, step), with a step other than 0")
-    return range(*bounds)
-
-
-@instruction(GROUP, emits=False)
-def zip_(*sequences: Value, strict: bool = False) -> list[Value]:
-    """Tuples of the sequences' items, side by side."""
-    lengths = [len_(sequence) for sequence in sequences]
-    if strict and len(set(lengths)) > 1:
-        raise ProgramError(f"the lengths differ: {shown(min(lengths))} and {shown(max(lengths))}")
-    admit_items(min(lengths, default=0))
-    current().spend(min(lengths, default=0) * len(sequences) // 2)
-    return list(zip(*map(iterate, sequences), strict=False))
-
-
-@instruction(GROUP, emits=False)
-def enumerate_(items: Value, start: int = 0) -> list[Value]:
-    """Pairs of a count and an item."""
-    return zip_(range(start, start + len_(items)), items)
-
-
-@instruction(GROUP, emits=False)
-def reversed_(items: Value) -> Value:
-    """The items from last to first."""
-    return items[::-1] if isinstance(items, range) else list_(items)[::-1]
-
-
-@instruction(GROUP, emits=False)
-def sorted_(items: Value, *, reverse: bool = False) -> list[Value]:
-    """A sorted list of plain values."""
-    try:
-        return sorted(comparable(list_(items)), reverse=reverse)
-    except TypeError:
-        raise ProgramError("these items cannot be put in order") from None
-
-
-@instruction(GROUP, emits=False)
 def list_(items: Value = ()) -> list[Value]:
     """The items as a new list."""
     return list_of(iterate(items))
-
-
-@instruction(GROUP, emits=False)
-def tuple_(items: Value = ()) -> tuple[Value, ...]:
-    """The items as a tuple."""
-    return tuple(list_(items))
-
-
-@instruction(GROUP, emits=False)
-def dict_(pairs: Value = (), /, **entries: Value) -> dict[Value, Value]:
-    """A new dict, from another, from pairs, or from keywords."""
-    rows = [list_(pair) for pair in list_of(pairs.items() if isinstance(pairs, dict) else iterate(pairs))]
-    if any(len(row) != 2 for row in rows):
-        raise ProgramError("expected pairs of a key and a value")
-    return {as_key(key): value for key, value in rows} | entries
 
 
 def _plain_number(kind: type, value: Value, tensor_type: str) -> Value:
@@ -274,7 +215,6 @@ def _plain_number(kind: type, value: Value, tensor_type: str) -> Value:
         raise ProgramError(f"cannot convert {shown(value)}") from None
 
 
-@instruction(GROUP, emits=False)
 def int_(value: Value) -> int:
     """A plain number or a string as a plain integer."""
     number: int = _plain_number(int, value, "i32")
@@ -282,22 +222,9 @@ def int_(value: Value) -> int:
     return number
 
 
-@instruction(GROUP, emits=False)
 def float_(value: Value) -> Value:
     """A plain number or a string as a plain float."""
     return _plain_number(float, value, "f32")
-
-
-@instruction(GROUP, emits=False)
-def str_(value: Value) -> str:
-    """A value as text. For a tensor, its type and shape."""
-    return formatted(value, "", "")
-
-
-def _append(items: Value, value: Value) -> None:
-    if len(items) >= limits.ITEMS:
-        admit_items(len(items) + 1)
-    items.append(value)
 
 
 def extend(items: Value, more: Value) -> None:
@@ -305,33 +232,3 @@ def extend(items: Value, more: Value) -> None:
     if len(items) + len(added) > limits.ITEMS:
         admit_items(len(items) + len(added))
     items += added
-
-
-def _pop(items: Value, index: int = -1) -> Value:
-    admit_items(0 if index == -1 else len(items) // 8)
-    return items.pop(as_int(position(items, index)))
-
-
-def _items(table: Value) -> list[Value]:
-    return list_of(table.items())
-
-
-def _keys(table: Value) -> list[Value]:
-    return list_(table)
-
-
-def _values(table: Value) -> list[Value]:
-    return list_of(table.values())
-
-
-def _get(table: Value, key: Value, default: Value = None) -> Value:
-    return table.get(as_key(key), default)
-
-
-def _methods(*functions: Callable[..., Value]) -> dict[str, Instruction]:
-    named = {function.__name__.lstrip("_"): function for function in functions}
-    return {name: Instruction(name, GROUP, function, "", emits=False) for name, function in named.items()}
-
-
-LIST_METHODS = _methods(_append, extend, _pop)
-DICT_METHODS = _methods(_items, _keys, _values, _get)

@@ -194,7 +194,7 @@ class Interpreter(Expressions):
 
     def _assert(self, node: ast.Assert, scope: Scope) -> None:
         if not self.holds(node.test, scope):
-            reason = f": {plain.str_(self.evaluate(node.msg, scope))}" if node.msg else ""
+            reason = f": {plain.formatted(self.evaluate(node.msg, scope))}" if node.msg else ""
             raise ProgramError(f"assertion failed{reason}")
 
     def _import(self, node: ast.ImportFrom, scope: Scope) -> None:

@@ -66,9 +66,6 @@ class Call:
     def has(self, at: int) -> bool:
         return at < len(self.inputs) and self.inputs[at] is not None
 
-    def wants(self, output: int) -> bool:
-        return output < len(self.node.output) and bool(self.node.output[output])
-
     def value(self, at: int = 0) -> Value:
         self._unread.discard(at)
         if at >= len(self.inputs) or (value := self.inputs[at]) is None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from tpx.dtypes import F32, I32, Array
 from tpx.lang.expressions import BUILTINS
-from tpx.lang.plain import DICT_METHODS
+from tpx.lang.instructions.compile_time import DICT_METHODS
 from tpx.onnx.elements import dtype_of, held, is_float
 from tpx.onnx.names import WORD, Names
 from tpx.onnx.values import Term, Value, written

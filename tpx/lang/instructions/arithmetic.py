@@ -63,6 +63,7 @@ def _on_integers(op: str, least: DType = BOOL) -> Callable[[Operand, Operand], N
     def build(a: Operand, b: Operand) -> Node:
         if common_type(a, b) in FLOATS:
             hint = "put comparisons in brackets: (a < b) & (c < d)"
+            hint = f"for a power, write **; or {hint}" if op == "xor" else hint
             raise ProgramError(f"takes integers or bools, not {shown(a)} and {shown(b)}", hint=hint)
         return _in_common_type(op, least)(a, b)
 
