@@ -11,8 +11,8 @@ from tpx.errors import DeviceError
 from tpx.executor import Job
 from tpx.ir.graph import Graph
 from tpx.plan import Kernel, Plan
-from tpx.tuning.choices import choices_for, hopeful_choices
-from tpx.tuning.self_test import KINDS, passes
+from tpx.tuning.choices import choices_for, hopeful_choices, kinds_relied_on
+from tpx.tuning.self_test import passes
 
 if TYPE_CHECKING:
     from tpx.devices import VulkanDevice
@@ -38,23 +38,24 @@ def build_plan(
 
 
 class _Attempt:
-    """The first kernel that uses the matrix units starts their self-tests, which run beside the rest."""
+    """A kernel that uses the matrix units starts the self-tests it relies on, which run beside the rest."""
 
     def __init__(
         self, device: "VulkanDevice", graph: Graph, choices: Choices, job: Job, cache_key: object
     ) -> None:
         self.pipelines: list[Pipeline] = []
         self._device, self._driver_cache = device, device.pipelines.driver_cache(cache_key)
-        self._verdicts: list[Future[bool]] = []
+        self._choices = choices
+        self._verdicts: dict[str, Future[bool]] = {}
         self._lock = threading.Lock()
         with ThreadPoolExecutor() as self._testers:
             self.plan = compile_graph(graph, choices, job.fuse, job.carry, self._build)
             self._driver_cache.save()
-        self.trusted = all(verdict.result() for verdict in self._verdicts)
+        self.trusted = all(verdict.result() for verdict in self._verdicts.values())
 
     def _build(self, kernel: Kernel) -> None:
         with self._lock:
-            if kernel.uses_matrices and not self._verdicts:
-                self._verdicts = [self._testers.submit(passes, self._device, kind) for kind in KINDS]
+            for kind in kinds_relied_on(kernel, self._choices) - self._verdicts.keys():
+                self._verdicts[kind] = self._testers.submit(passes, self._device, kind)
         with contextlib.suppress(DeviceError):  # loading meets it again, unless a self-test fails too
             self.pipelines.append(self._device.pipelines.pipeline(kernel, self._driver_cache))

@@ -10,7 +10,7 @@ from tpx.building import build_plan
 from tpx.executor import Job
 from tpx.tuning import self_test
 
-PRODUCT = "a: f32[256, 256]\noutput(a @ a)"
+PRODUCT = "a: f32[{0}, {0}]\noutput(a @ a)"
 
 
 @pytest.fixture
@@ -32,10 +32,15 @@ def build(monkeypatch, tmp_path):
     return build
 
 
-@pytest.mark.parametrize("verdict", [True, False])
-def test_the_verdict_decides_and_is_remembered(build, verdict):
-    assert build(PRODUCT, verdict) == (verdict, sorted(self_test.KINDS))
-    assert build(PRODUCT, not verdict) == (verdict, [])
+@pytest.mark.parametrize(("side", "kind"), [(256, "register"), (4096, "packed")])
+def test_a_plan_runs_the_self_test_that_it_relies_on_once(build, side, kind):
+    assert build(PRODUCT.format(side), True) == (True, [kind])
+    assert build(PRODUCT.format(side), False) == (True, [])
+
+
+def test_a_failed_self_test_keeps_products_off_the_matrix_units(build):
+    assert build(PRODUCT.format(256), False) == (False, sorted(self_test.KINDS))
+    assert build(PRODUCT.format(256), True) == (False, [])
 
 
 def test_a_plan_without_matrix_kernels_runs_no_self_test(build):

@@ -5,10 +5,11 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from tpx import cache
-from tpx.compiler.lower_products import Choices
+from tpx.compiler.lower_products import Choices, likely_best
 from tpx.ir.graph import Graph, postorder
 from tpx.kernels.candidates import candidates
 from tpx.kernels.tiling import Problem, Tiling
+from tpx.plan import Kernel
 from tpx.target import Target
 from tpx.tuning.self_test import KINDS, admitting, known_verdict, passes
 
@@ -39,6 +40,16 @@ def _choices(device: "VulkanDevice", precision: str, kinds: Collection[str]) -> 
 def hopeful_choices(device: "VulkanDevice", precision: str) -> Choices:
     """With every kind of kernel that has not failed its self-test. It runs none."""
     return _choices(device, precision, [kind for kind in KINDS if known_verdict(device, kind) is not False])
+
+
+def kinds_relied_on(kernel: Kernel, choices: Choices) -> set[str]:
+    """The self-tests to pass, for a kernel of a graph that has been lowered with `choices`."""
+    if not kernel.uses_matrices:
+        return set()
+    if kernel.kind != "product":
+        return {"register"}  # whose way of splitting the other kernels share
+    tilings = (choices.tuned.get(problem) or likely_best(problem, choices.target) for problem in choices.met)
+    return {tiling.kind for tiling in tilings}.intersection(KINDS)
 
 
 def choices_for(device: "VulkanDevice", graph: Graph, precision: str) -> Choices:
