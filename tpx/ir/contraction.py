@@ -4,6 +4,7 @@ Swapping the roles of its three tensors gives its gradients, so matrix products,
 transposed convolutions are closed under differentiation.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,8 +15,6 @@ from tpx.dtypes import Array, Shape
 from tpx.ir.movement import pad, unskew, windows, with_taps
 from tpx.ir.node import Node, constant
 from tpx.ir.primitive import PRIMITIVES, Primitive
-
-SHORT_SUM = 28  # the most terms for which any order of float32 additions keeps the promised bound
 
 
 class Link(NamedTuple):
@@ -97,6 +96,20 @@ def unlinked(node: Node) -> Node:
     return contract(a, b, (a_labels, b_labels, node.attrs["labels"][2]), node.shape)
 
 
+def _multiplied(left: Array, right: Array) -> Array:
+    """BLAS may add in one long chain, so it gets pieces in which any order keeps the promised bound."""
+    terms = length = left.shape[2]
+    if left.dtype == np.float32:
+        lengths = (-(-terms // pieces) for pieces in itertools.count(1))
+        length = next(n for additions, n in enumerate(lengths) if n + additions <= 8 + 4 * math.sqrt(terms))
+    total: Array = left[..., :length] @ right[:, :length]
+    piece = None
+    for start in range(length, terms, length):
+        piece = np.matmul(left[..., start : start + length], right[:, start : start + length], out=piece)
+        total += piece
+    return total
+
+
 def _evaluate(node: Node, a: Array, b: Array) -> Array:
     a_labels, b_labels, result = node.attrs["labels"]
     batch, rows, columns, summed = roles(node.attrs["labels"])
@@ -104,13 +117,12 @@ def _evaluate(node: Node, a: Array, b: Array) -> Array:
 
     def matrices(x: Array, labels: str, *groups: str) -> Array:
         ordered = x.transpose([labels.index(label) for label in "".join(groups)])
-        return ordered.reshape([math.prod(sizes[label] for label in group) for group in groups])
+        stack = ordered.reshape([math.prod(sizes[label] for label in group) for group in groups])
+        return stack if stack[0].flags.forc else np.ascontiguousarray(stack)  # or BLAS is not used
 
     left, right = matrices(a, a_labels, batch, rows, summed), matrices(b, b_labels, batch, summed, columns)
-    if left.dtype == np.float32 and left.shape[2] > SHORT_SUM:
-        left, right = left.astype(np.float64), right.astype(np.float64)  # BLAS may add in one long chain
     order = batch + rows + columns
-    product: Array = (left @ right).reshape([sizes[label] for label in order])
+    product = _multiplied(left, right).reshape([sizes[label] for label in order])
     return product.transpose([order.index(label) for label in result])
 
 
