@@ -6,8 +6,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import tpx
+from tpx.formats.literals import parse_literal
 from tpx.formats.tables import read_table, table_rows
-from tpx.formats.text import parse_literal, write_text
+from tpx.formats.text import write_text
 
 CLEAN = [[1.5, 2], [-3, 4000.25]]
 
@@ -137,6 +138,21 @@ def test_printed_floats_read_back_to_the_same_bits():
     written = io.BytesIO()
     write_text(written, values)
     assert whole(written.getvalue()).astype(np.float32).tobytes() == values.tobytes()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int32, np.uint8, bool])
+def test_many_numbers_are_printed_as_each_alone_is(dtype):
+    generator = np.random.default_rng(0)
+    spread = generator.standard_normal(1500) * 10 ** generator.uniform(-5, 9, 1500)
+    powers = np.float32([10.0**n for n in range(-5, 8)] + [2.0**n for n in range(-15, 21)])
+    beside = [np.nextafter(powers, 0), powers, np.nextafter(powers, np.inf)]
+    with np.errstate(all="ignore"):
+        values = np.concatenate([spread, spread.round(2), *beside, [0, -0.0, -(2**31), np.nan]]).astype(dtype)
+    together, alone = io.BytesIO(), io.BytesIO()
+    write_text(together, values[:, None])
+    for value in values:
+        write_text(alone, np.asarray(value))
+    assert together.getvalue().split(b"\n") == alone.getvalue().split(b"\n")
 
 
 def test_printed_numbers_are_short_and_whole_ones_complete():

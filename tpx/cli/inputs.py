@@ -10,7 +10,7 @@ from tpx.api import Program, read_program
 from tpx.dtypes import Array, DType
 from tpx.errors import DataError, UsageError
 from tpx.formats import binary, files
-from tpx.formats.text import parse_literal
+from tpx.formats.literals import parse_literal
 from tpx.lang.module import Declaration, Module, parse
 from tpx.lang.spelling import nearest
 from tpx.values import declaration_of, name_hint, require_declaration

@@ -19,7 +19,8 @@ import numpy as np
 
 from tpx.dtypes import Array
 from tpx.errors import DataError, Span
-from tpx.formats.text import HEADING, NUMBER, TRUTHS
+from tpx.formats.literals import TRUTHS
+from tpx.formats.text import HEADING
 
 MOST_HEADER_LINES = 1000
 BLOCK_CHARACTERS = 1 << 16
@@ -27,7 +28,9 @@ BLANKS = " "  # as a delimiter: any run of spaces and tabs
 
 _MISSING_IN_ONE_COLUMN = '""'
 _TITLE = re.compile(r"(?!None|Null|About)[A-Z][a-z]{2}")  # "Table 1" is no row of two values
-_POINT_NUMBER = re.compile(NUMBER, re.IGNORECASE)
+_POINT_NUMBER = re.compile(
+    r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf(?:inity)?|nan)", re.IGNORECASE
+)
 _COMMA_NUMBER = re.compile(r"[+-]?[0-9]+,[0-9]+(?:e[+-]?[0-9]+)?", re.IGNORECASE)
 _STRAY_COMMA = re.compile(r",(?:(?<![0-9],)|(?![0-9]))")
 _COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tpx.errors import DataError, UsageError
 from tpx.formats import files
-from tpx.formats.text import parse_literal
+from tpx.formats.literals import parse_literal
 from tpx.lang.module import Declaration
 from tpx.values import require_declaration
 
