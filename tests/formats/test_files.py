@@ -1,6 +1,7 @@
 import json
 import os
 import struct
+import zipfile
 import zlib
 
 import numpy as np
@@ -80,6 +81,40 @@ def test_bundles_open_in_their_own_libraries(tmp_path, suffix, load):
     for loaded in (load(path), read_all(path)):
         for name, array in tensors.items():
             np.testing.assert_array_equal(loaded[name], array, strict=True)
+
+
+@pytest.mark.parametrize("save", ["savez", "savez_compressed", "safetensors"])
+def test_a_large_bundle_is_mapped_unless_compressed(tmp_path, save):
+    tensors = {"odd": np.uint8([1, 2, 3]), "large": rng.random((400, 400)), "long": np.int64([-(2**40)])}
+    path = tmp_path / ("a.safetensors" if save == "safetensors" else "a.npz")
+    if save == "safetensors":
+        safetensors.numpy.save_file(tensors, path)
+    else:
+        getattr(np, save)(path, **tensors)
+    loaded = read_all(path)
+    for name, array in tensors.items():
+        np.testing.assert_array_equal(loaded[name], array, strict=True)
+    assert loaded["large"].flags.writeable == (save == "savez_compressed")
+
+
+@pytest.mark.parametrize("size", [100, 300_000])
+def test_damage_inside_an_npz_is_noticed(tmp_path, size):
+    path = tmp_path / "a.npz"
+    np.savez(path, x=np.zeros(size))
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(tpx.DataError, match="damaged"):
+        read_all(path)
+
+
+def test_a_cut_off_member_does_not_borrow_from_the_next(tmp_path):
+    np.save(tmp_path / "x.npy", np.zeros(300_000))
+    with zipfile.ZipFile(tmp_path / "a.npz", "w") as archive:
+        archive.writestr("x.npy", (tmp_path / "x.npy").read_bytes()[:-8])
+        archive.write(tmp_path / "x.npy", "y.npy")
+    with pytest.raises(tpx.DataError, match="cut off"):
+        read_all(tmp_path / "a.npz")
 
 
 def test_bfloat16_is_widened(tmp_path):

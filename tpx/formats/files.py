@@ -12,7 +12,7 @@ from typing import BinaryIO, cast
 
 from tpx.dtypes import Array, DType, Shape
 from tpx.errors import DataError
-from tpx.formats import Table, atomic, binary, bundles, text
+from tpx.formats import Table, atomic, binary, text
 
 STANDARD_STREAM = "-"
 BUNDLES = (".npz", ".safetensors")
@@ -102,7 +102,9 @@ def _holds_npy(stream: BufferedReader, path: str) -> bool:
     return suffix == ".npy" or binary.starts_as_npy(stream)
 
 
-def read_bundle(path: str, wanted: Callable[[str], bool]) -> bundles.Contents:
+def read_bundle(path: str, wanted: Callable[[str], bool]) -> tuple[dict[str, Array], list[str]]:
+    from tpx.formats import bundles
+
     with reading(path) as stream:
         if suffix_of(path) not in BUNDLES:
             raise DataError(f"{path} is not an .npz or .safetensors file", hint=f"bind it with NAME={path}")
@@ -113,6 +115,8 @@ def read_bundle(path: str, wanted: Callable[[str], bool]) -> bundles.Contents:
 def write_tensors(stream: BinaryIO, suffix: str, tensors: Mapping[str, Array], as_item: bool = False) -> None:
     """`as_item` is for one result among many, whose vector is a row of a table and not a column."""
     if suffix in BUNDLES:
+        from tpx.formats import bundles
+
         (bundles.write_npz if suffix == ".npz" else bundles.write_safetensors)(stream, tensors)
         return
     for name, array in tensors.items():

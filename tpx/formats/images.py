@@ -38,10 +38,10 @@ def _pixels(data: bytes) -> Array:
 
 
 def _decoded(data: bytes, stored_as: str | None = None) -> Array:
-    file = Image.open(io.BytesIO(data), formats=_FORMATS)
+    image: Image.Image = (file := Image.open(io.BytesIO(data), formats=_FORMATS))
     if stored_as:
         file.tile = [tile._replace(args=stored_as) for tile in file.tile]
-    image = ImageOps.exif_transpose(file)
+    ImageOps.exif_transpose(image, in_place=True)
     if image.mode not in _KEPT_MODES:
         image = image.convert("L" if image.mode == "1" else "RGBA" if image.has_transparency_data else "RGB")
     return np.asarray(image)
@@ -63,6 +63,8 @@ def _samples(array: Array, channels: tuple[int, ...], grey_limit: int) -> Array:
         )
     if array.shape[2:] == (1,):
         array = array[..., 0]
+    if array.dtype == np.uint8:
+        return array
     if array.dtype == bool:
         return array.astype(np.uint8) * np.uint8(255)
     with np.errstate(invalid="ignore"):
