@@ -208,3 +208,13 @@ def test_the_environment_chooses_only_for_auto(monkeypatch):
 
 def test_importing_tpx_does_not_load_numpy():
     subprocess.run([sys.executable, "-c", "import sys, tpx; sys.exit('numpy' in sys.modules)"], check=True)
+
+
+@pytest.mark.parametrize("device", ["vulkan", "least"])
+@pytest.mark.parametrize("order", "CF")
+def test_a_large_tensor_travels_in_parts_and_on_threads(device, order, request, monkeypatch):
+    for limit, size in {"MAILBOX_BYTES": 0, "PART_BYTES": 50_000, "PARALLEL_BYTES": 1000}.items():
+        monkeypatch.setattr(f"tpx.vulkan.transfers.{limit}", size)
+    x = np.asarray(np.arange(3 * 40_001, dtype=np.int32).reshape(3, -1), order=order)
+    outputs = tpx.loads("x: i32[...]\noutput(y=x + 1)", device=request.getfixturevalue(device))(x=x)
+    np.testing.assert_array_equal(outputs["y"], x + 1, strict=True)

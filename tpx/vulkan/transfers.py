@@ -5,6 +5,9 @@ copying a small tensor, so small tensors wait in a mailbox and travel with the n
 large ones go at once, in parts, so that the host's copy of one part overlaps the device's of another.
 """
 
+import contextlib
+import os
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,7 +20,9 @@ from tpx.vulkan.recording import Recorder, copy, full_barrier
 
 SMALL_BYTES = 1 << 16
 MAILBOX_BYTES = 1 << 23  # for larger tensors in each direction, such as a video frame
-PART_BYTES = 1 << 22
+PART_BYTES = 1 << 23
+PARALLEL_BYTES = 1 << 24  # for which it pays to start threads
+THREADS = min(os.cpu_count() or 1, 4)
 
 
 def _window(buffer: Buffer, offset: int, dtype: Any, shape: Shape) -> Array:
@@ -27,6 +32,30 @@ def _window(buffer: Buffer, offset: int, dtype: Any, shape: Shape) -> Array:
 
 def _bytes_of(array: Array) -> Array:
     return array.reshape(-1).view(np.uint8)
+
+
+@contextlib.contextmanager
+def _copying_threads(size: int) -> Iterator[Callable[[Array, Array], None]]:
+    """Gives a `np.copyto` for that many bytes in all. One core moves a fraction of what the bus can."""
+    if size < PARALLEL_BYTES:
+        yield np.copyto
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    def copy_shares(target: Array, source: Array) -> None:
+        axis = next((i for i, extent in enumerate(target.shape) if extent >= 4 * THREADS), 0)
+        list(pool.map(np.copyto, *(np.array_split(x, THREADS, axis) for x in (target, source))))
+
+    with ThreadPoolExecutor(THREADS) as pool:  # which ends before the memory can be freed
+        yield copy_shares
+
+
+def _copy(target: Array, source: Array) -> None:
+    if source.nbytes < PARALLEL_BYTES:  # entering a context takes longer than a small copy
+        target[...] = source
+    else:
+        with _copying_threads(source.nbytes) as copy_on_host:
+            copy_on_host(target, source)
 
 
 class Transfers:
@@ -51,20 +80,21 @@ class Transfers:
 
     def write(self, place: Range, array: Array) -> None:
         if self._arena.mapped is not None:
-            _window(self._arena, place.offset, array.dtype, array.shape)[...] = array
+            _copy(_window(self._arena, place.offset, array.dtype, array.shape), array)
         elif (slot := self._inbound.get(place)) is not None:
-            _window(self._mailbox, slot, array.dtype, array.shape)[...] = array
+            _copy(_window(self._mailbox, slot, array.dtype, array.shape), array)
             self.waiting.add(place)
         else:
             self._stage(place, _bytes_of(np.ascontiguousarray(array)), upload=True)
 
     def read(self, place: Range, dtype: str, shape: Shape) -> Array:
-        if self._arena.mapped is not None:
-            return _window(self._arena, place.offset, dtype, shape).copy()
-        if (slot := self._outbound.get(place)) is not None:
-            return _window(self._mailbox, slot, dtype, shape).copy()
         array = np.empty(shape, dtype)
-        self._stage(place, _bytes_of(array), upload=False)
+        if self._arena.mapped is not None:
+            _copy(array, _window(self._arena, place.offset, dtype, shape))
+        elif (slot := self._outbound.get(place)) is not None:
+            _copy(array, _window(self._mailbox, slot, dtype, shape))
+        else:
+            self._stage(place, _bytes_of(array), upload=False)
         return array
 
     def record_delivery(self, command: Any, waiting: frozenset[Range]) -> None:
@@ -81,22 +111,27 @@ class Transfers:
         staging = self._staging = self._staging or Buffer(
             self._context, slots * PART_BYTES, for_shaders=False
         )
-        commands = []
+        commands: list[Any] = []
+
+        def send(start: int, at: int) -> None:
+            part = data[start : start + PART_BYTES]
+            staged = _window(staging, at, np.uint8, part.shape)
+            with self._recorder.recording() as command:
+                if upload:
+                    copy_on_host(staged, part)
+                    copy(command, staging, self._arena, [(at, place.offset + start, part.size)])
+                else:
+                    copy(command, self._arena, staging, [(place.offset + start, at, part.size)])
+                full_barrier(command)
+            commands.append(command)
+            self._player.add(command)
+            self._player.submit(on_peek=None if upload else lambda _: copy_on_host(part, staged))
+
         try:
-            for number, start in enumerate(range(0, data.size, PART_BYTES)):
-                part, at = data[start : start + PART_BYTES], number % slots * PART_BYTES
-                staged = _window(staging, at, np.uint8, part.shape)
-                with self._recorder.recording() as command:
-                    if upload:
-                        staged[:] = part
-                        copy(command, staging, self._arena, [(at, place.offset + start, part.size)])
-                    else:
-                        copy(command, self._arena, staging, [(place.offset + start, at, part.size)])
-                    full_barrier(command)
-                commands.append(command)
-                self._player.add(command)
-                self._player.submit(on_peek=None if upload else _copier(staged, part))
-            self._player.finish()
+            with _copying_threads(data.size) as copy_on_host:
+                for number, start in enumerate(range(0, data.size, PART_BYTES)):
+                    send(start, number % slots * PART_BYTES)
+                self._player.finish()
         finally:
             self._player.abandon()
             self._recorder.free(commands)
@@ -105,7 +140,3 @@ class Transfers:
         self._mailbox.close()
         if self._staging:
             self._staging.close()
-
-
-def _copier(source: Array, target: Array) -> Any:
-    return lambda _: np.copyto(target, source)
