@@ -60,8 +60,8 @@ def loads(
 class _Binding(NamedTuple):
     """A program with its values. `weights` are those that no call changes, such as a model's."""
 
-    module: Module
     parameters: dict[str, Parameter]
+    module: Module
     tensors: dict[str, Tensor]
     weights: dict[str, Tensor]
 
@@ -125,8 +125,8 @@ class Program:
 
     def __call__(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> dict[str, Array]:
         """Run once. The result depends on the values and the seed alone, never on an earlier call."""
-        module, parameters, tensors, weights = binding = self._bind(_merged(values, named))
-        shapes = frozenset((n, t.given) for n, t in tensors.items())
+        parameters, module, tensors, weights = binding = self._bind(_merged(values, named))
+        shapes = frozenset([(name, tensor.given) for name, tensor in tensors.items()])
         key = (module.digest, repr(sorted(parameters.items())), shapes)
         with self._lock:
             run = self._runs.pop(key, None)
@@ -183,7 +183,7 @@ class Program:
         """A program with these values built in. They reach the device once, and not in every call."""
         program = Program(self.module, self._choice, self._fuse, self._precision, self._seed)
         program.built_in = {**self.built_in, **_merged(values, named)}
-        sort_values(program.built_in, self.declarations)  # a wrong name or value is reported now
+        _ = program._sorted_built_in  # a wrong name or value is reported now
         return program
 
     def graph(self, values: Mapping[str, Any]) -> "Graph":
@@ -205,12 +205,18 @@ class Program:
 
     def _bind(self, values: Mapping[str, Any]) -> _Binding:
         parameters, tensors = sort_values(values, self.declarations)
-        settings, constants = sort_values(self.built_in, self.declarations)
-        if again := {*settings, *constants} & {*parameters, *tensors}:
+        if not self.built_in:
+            return _Binding(parameters, *self.module.settled(tensors))
+        settings, constants = self._sorted_built_in
+        if again := [name for name in (*parameters, *tensors) if name in settings or name in constants]:
             raise UsageError(f"'{min(again)}' is built into this program, and cannot be given again")
         module, tensors, weights = self.module.settled(tensors | constants)
-        weights |= {name: tensors.pop(name) for name in constants if name in tensors}
-        return _Binding(module, parameters | settings, tensors, weights)
+        weights = weights | {name: tensors.pop(name) for name in constants if name in tensors}
+        return _Binding(parameters | settings, module, tensors, weights)
+
+    @functools.cached_property
+    def _sorted_built_in(self) -> tuple[dict[str, Parameter], dict[str, Tensor]]:
+        return sort_values(self.built_in, self.declarations)
 
     def _build(self, binding: _Binding, carry: Mapping[str, str]) -> Run:
         device = self.device

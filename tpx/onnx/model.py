@@ -1,6 +1,7 @@
 """An `.onnx` file where a program is expected. With the translation in the cache, onnx is not imported."""
 
 import dataclasses
+import functools
 import importlib.util
 from collections.abc import Mapping
 from pathlib import Path
@@ -66,9 +67,13 @@ class Model(Module):
 
     def settled(self, tensors: Mapping[str, Any]) -> tuple[Module, dict[str, Any], dict[str, Any]]:
         translation, fixed = self.translated_for(tensors)
-        weights = {name: values.as_tensor(name, array) for name, array in translation.weights.items()}
+        weights = _as_tensors(translation) if fixed else self._weights
         given = {name: tensor for name, tensor in tensors.items() if name not in fixed}
         return module_of(translation, self.path, fixed) if fixed else self.program, given, weights
+
+    @functools.cached_property
+    def _weights(self) -> dict[str, values.Tensor]:
+        return _as_tensors(self.translation)
 
     def _setting(self, name: str, tensors: Mapping[str, values.Tensor]) -> Array:
         if name not in tensors:
@@ -79,6 +84,10 @@ class Model(Module):
         return (
             array if dtype == DType.i32 and array.dtype.kind == "i" else values.converted(name, array, dtype)
         )
+
+
+def _as_tensors(translation: Translation) -> dict[str, values.Tensor]:
+    return {name: values.as_tensor(name, array) for name, array in translation.weights.items()}
 
 
 def read_model(path: Path) -> Model:
