@@ -91,23 +91,27 @@ def _fastest(peers: dict[str, dict[str, Any]], belongs: Callable[[str], bool]) -
     )
 
 
+def speedup(peers: dict[str, dict[str, Any]], ours: str = "tpx") -> float | None:
+    """Above 1 where tpx is faster than its fastest rival. A wrong result earns none."""
+    facts = peers.get(ours, {})
+    best = _fastest(peers, lambda peer: any(COLUMNS[name](peer) for name in CONTESTS[ours]))
+    return best / facts["median_us"] if best and "median_us" in facts and not facts["wrong"] else None
+
+
 def _microseconds(value: float | None) -> str:
     return "" if value is None else f"{value:,.{int(value < 100)}f}"
 
 
 def render(results: Results, ratio_rows: Sequence[str]) -> str:
-    """A Markdown table. A ratio above 1 means that tpx is faster; a wrong result earns none."""
+    """A Markdown table."""
     columns: list[list[str]] = [["µs a step", *results]]
     notes = []
     for ours, rivals in CONTESTS.items():
         times = {name: [_fastest(peers, COLUMNS[name]) for peers in results.values()] for name in rivals}
         columns += [[name, *map(_microseconds, values)] for name, values in times.items()]
         own, ratios, errors, counted = [ours], ["ratio"], ["error"], []
-        for (row, peers), *others in zip(results.items(), *times.values(), strict=True):
-            facts, best = peers.get(ours, {}), min(filter(None, others), default=None)
-            ratio = (
-                best / facts["median_us"] if best and "median_us" in facts and not facts["wrong"] else None
-            )
+        for row, peers in results.items():
+            facts, ratio = peers.get(ours, {}), speedup(peers, ours)
             own.append(_microseconds(facts.get("median_us")))
             ratios.append(f"{ratio:.2f}" if ratio else "")
             errors.append(f"{facts['error']:.0e}{' WRONG' * facts['wrong']}" if "error" in facts else "")
