@@ -9,7 +9,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tpx.devices import VulkanDevice, open_device
+from tpx.devices import open_device, require_vulkan
 from tpx.dtypes import Array, describe
 from tpx.errors import ProgramError, UsageError
 from tpx.executor import PRECISIONS, TUNING_EFFORT, Device, Job, TensorType, milliseconds_since
@@ -168,13 +168,12 @@ class Program:
         """Try `effort` tilings of each product, at the shapes of these values, and remember the fastest."""
         if not isinstance(effort, numbers.Integral) or effort < 1:
             raise UsageError(f"effort must be a whole number of at least 1, not {effort!r}")
-        if not isinstance(self.device, VulkanDevice):
-            raise UsageError("NumPy has no kernels to tune", hint="choose a Vulkan device from `tpx devices`")
+        device = require_vulkan(self.device, "kernels to tune")
         from tpx.tuning.search import tune
 
         self.close()  # so that later calls are compiled with the winners
         findings = []
-        for finding in tune(self.device, self.graph(_merged(values, named)), self._precision, effort):
+        for finding in tune(device, self.graph(_merged(values, named)), self._precision, effort):
             findings.append(finding)
             report(finding)
         return findings

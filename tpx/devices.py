@@ -61,6 +61,13 @@ class VulkanDevice:
         return VulkanExecutor(self._context, made, self.pipelines.build(made.kernels, cache_key))
 
 
+def require_vulkan(device: Device, needed: str) -> VulkanDevice:
+    """`needed` completes "NumPy has no …"."""
+    if not isinstance(device, VulkanDevice):
+        raise UsageError(f"NumPy has no {needed}", hint="choose a Vulkan device from `tpx devices`")
+    return device
+
+
 def _adapters() -> list["Adapter"]:
     try:
         from tpx.vulkan.adapters import adapters
@@ -94,12 +101,11 @@ def _describe(adapter: "Adapter") -> str:
 
 def list_devices() -> list[DeviceInfo]:
     """Every usable device, best first; the last is always NumPy."""
-    with _opening:
-        try:
-            found = _adapters()
-        except DeviceError:
-            found = []
-        rows = [DeviceInfo(str(i), a.name, a.kind, _describe(a)) for i, a in enumerate(found)]
+    try:
+        found = _adapters()
+    except DeviceError:
+        found = []
+    rows = [DeviceInfo(str(i), a.name, a.kind, _describe(a)) for i, a in enumerate(found)]
     return [*rows, DeviceInfo("cpu", "cpu", "numpy", "NumPy")]
 
 
@@ -108,16 +114,16 @@ def open_device(choice: str = "auto") -> Device:
     wanted = choice.lower()
     if wanted == "cpu":
         return _numpy()
-    with _opening:
-        try:
-            found = _adapters()
-        except DeviceError:
-            if wanted == "auto":
-                return _numpy()
-            raise
-        for index, adapter in enumerate(found):
-            named = wanted == str(index) if wanted.isdigit() else wanted in adapter.name.lower()
-            if named or wanted in ("auto", "vulkan"):
+    try:
+        found = _adapters()
+    except DeviceError:
+        if wanted == "auto":
+            return _numpy()
+        raise
+    for index, adapter in enumerate(found):
+        named = wanted == str(index) if wanted.isdigit() else wanted in adapter.name.lower()
+        if named or wanted in ("auto", "vulkan"):
+            with _opening:
                 return _open(adapter)
     names = ", ".join(f"{index} ({adapter.name})" for index, adapter in enumerate(found))
     raise UsageError(f"no device matches {choice!r}", hint=f"the devices are {names}, cpu")

@@ -21,7 +21,7 @@ from tpx.executor import (
     Timing,
     milliseconds_since,
 )
-from tpx.values import Tensor, as_tensor, fitted, name_hint, weights_in
+from tpx.values import Tensor, as_tensor, fitted, name_hint, no_such_output, weights_in
 
 STAGES = ("set_input", "process", "get_output")
 
@@ -99,8 +99,7 @@ class Run:
         with self._lock:
             self._require_open()
             if name not in self.outputs:
-                hint = name_hint(str(name), self.outputs, "outputs")
-                raise DataError(f"the program has no output '{name}'", hint=hint)
+                raise no_such_output(name, self.outputs)
             if not self._has_outputs:
                 raise UsageError(f"output '{name}' has not been computed", hint="call process() first")
             array, timing = self.executor.read(name)

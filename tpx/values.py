@@ -38,6 +38,10 @@ def name_hint(name: str, known: Iterable[str], what: str) -> str:
     return f"the {what} are {', '.join(names[:12])}{', …' if len(names) > 12 else ''}"
 
 
+def no_such_output(name: str, outputs: Iterable[str]) -> DataError:
+    return DataError(f"the program has no output '{name}'", hint=name_hint(str(name), outputs, "outputs"))
+
+
 def declaration_of(name: str, declarations: Mapping[str, Declaration]) -> Declaration | None:
     """The declaration that takes `name`: its own, or the `weights` that it is a part of."""
     if name in declarations:

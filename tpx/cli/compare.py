@@ -11,7 +11,7 @@ from tpx.dtypes import Array
 from tpx.errors import DataError, Error
 from tpx.executor import TensorType
 from tpx.formats import files
-from tpx.values import as_tensor, name_hint, shaped
+from tpx.values import as_tensor, name_hint, no_such_output, shaped
 
 RELATIVE_TOLERANCES = {"f32": 1e-4, "f16": 2e-2, "f16-math": 4e-2, "bf16": 1e-1}
 F16_OUTPUT_TOLERANCE = 4e-3
@@ -37,9 +37,8 @@ class Tolerance(NamedTuple):
         if rtol is None:
             rtol = max(RELATIVE_TOLERANCES[self.precision], F16_OUTPUT_TOLERANCE * (dtype == np.float16))
         # An element that cancels to almost nothing keeps the error of its larger neighbours.
-        return rtol, max(
-            rtol / 10, SAMPLER_TOLERANCE * self.sampled
-        ) * magnitude if self.atol is None else self.atol
+        atol = max(rtol / 10, SAMPLER_TOLERANCE * self.sampled) * magnitude
+        return rtol, atol if self.atol is None else self.atol
 
 
 class Verdict(NamedTuple):
@@ -59,7 +58,7 @@ def read_expected(words: Sequence[str], outputs: Mapping[str, TensorType]) -> di
         expected |= tensors
     for name, word in assignments(word for word in words if word not in bundles).items():
         if name not in outputs:
-            raise DataError(f"the program has no output '{name}'", hint=name_hint(name, outputs, "outputs"))
+            raise no_such_output(name, outputs)
         dtype, shape = outputs[name]
         value = read_value(name, word, dtype)
         if isinstance(value, Raw):

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tpx.dtypes import Array
-from tpx.errors import DataError, UsageError
+from tpx.errors import UsageError
 from tpx.formats import atomic, files
-from tpx.values import name_hint
+from tpx.values import no_such_output
 
 
 class Request(NamedTuple):
@@ -49,8 +49,7 @@ def _format(path: str, raw: bool, streaming: bool) -> str:
     if suffix not in known:
         what = "a stream of results" if streaming else "outputs"
         raise UsageError(f"cannot write {what} to '{path}'", hint=f"its name must end in {', '.join(known)}")
-    with files.explaining(f"write {path}"):
-        atomic.require_writable(path)
+    files.require_writable(path)
     return suffix
 
 
@@ -79,7 +78,7 @@ def _select(name: str | None, outputs: Sequence[str]) -> dict[str, str]:
     # The mirror of `-i net=FILE`.
     parts = {output.removeprefix(f"{name}."): output for output in outputs if output.startswith(f"{name}.")}
     if not parts:
-        raise DataError(f"the program has no output '{name}'", hint=name_hint(name, outputs, "outputs"))
+        raise no_such_output(name, outputs)
     return parts
 
 

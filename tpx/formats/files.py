@@ -51,6 +51,11 @@ def reading(path: str) -> Iterator[BufferedReader]:
                 yield stream
 
 
+def require_writable(path: str) -> None:
+    with explaining(f"write {path}"):
+        atomic.require_writable(path)
+
+
 @contextlib.contextmanager
 def writing(path: str) -> Iterator[BinaryIO]:
     if path == STANDARD_STREAM:

@@ -77,13 +77,12 @@ def bench(
 def _bench_ops(only: list[str], choice: str, fuse: bool, precision: str, json: bool, quiet: bool) -> None:
     from tpx.api import loads
     from tpx.cli.render.ops_bench import show_shares
-    from tpx.devices import VulkanDevice
+    from tpx.devices import require_vulkan
     from tpx.ops_bench.cases import cases
     from tpx.ops_bench.timing import DIVISOR_ON_A_CPU, Stopwatch, compiled
 
-    device = loads("", choice, precision=precision).device  # checks the options as for any program
-    if not isinstance(device, VulkanDevice):
-        raise UsageError("--ops times kernels, and NumPy has none", hint="see `tpx devices`")
+    program = loads("", choice, precision=precision)  # checks the options as for any other
+    device = require_vulkan(program.device, "kernels to time")
     chosen = cases(only, DIVISOR_ON_A_CPU if device.target.software else 1)
     with Stopwatch(device, chosen) as stopwatch:
         results = map(stopwatch.time, compiled(device, chosen, precision, fuse))

@@ -37,7 +37,7 @@ def import_(
     from tpx.api import Program
     from tpx.cli import inputs
     from tpx.cli.render.terminal import byte_size, counted, say
-    from tpx.formats import atomic, files
+    from tpx.formats import files
     from tpx.onnx.model import read_model
     from tpx.values import sort_values
 
@@ -46,8 +46,7 @@ def import_(
     text_path = os.path.expanduser(output)
     weights_path = f"{os.path.splitext(text_path)[0]}.safetensors"
     for path in (text_path, weights_path):
-        with files.explaining(f"write {path}"):
-            atomic.require_writable(path)
+        files.require_writable(path)
 
     module = read_model(Path(model))
     given = inputs.bind(Program(module, "cpu"), inputs.assignments(words or ()), None)

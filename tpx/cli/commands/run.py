@@ -85,6 +85,7 @@ def run(
     from tpx.api import Program
     from tpx.cli import inputs, running
     from tpx.cli.compare import Tolerance
+    from tpx.cli.invocation import Options
 
     module, words = inputs.read_module(arguments, text)
     if explain_usage:
@@ -92,7 +93,7 @@ def run(
 
         show_program_help(module, arguments[0] if arguments and text is None else "-e TEXT")
         return
-    options = running.Options(
+    options = Options(
         given=inputs.assignments(words),
         bundles=bundles or [],
         outputs=outputs or [],
