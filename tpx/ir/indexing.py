@@ -83,11 +83,12 @@ def _last_writer(node: Node, index: Array) -> Array:
     return writer
 
 
-def _update(node: Node, x: Array, part: Array, start: Array) -> Array:
-    axis, result = node.attrs["axis"], x.copy()
+def overwrite(node: Node, x: Array, part: Array, start: Array) -> Array:
+    """An `update`, made in `x` itself."""
+    axis = node.attrs["axis"]
     first = min(max(int(start), 0), x.shape[axis] - part.shape[axis])
-    result[(slice(None),) * axis + (slice(first, first + part.shape[axis]),)] = part
-    return result
+    x[(slice(None),) * axis + (slice(first, first + part.shape[axis]),)] = part
+    return x
 
 
 PRIMITIVES["gather"] = Primitive(
@@ -95,4 +96,4 @@ PRIMITIVES["gather"] = Primitive(
 )
 PRIMITIVES["segment_sum"] = Primitive(_segment_sum, lambda g, y, rows, index: (gather(g, index), None))
 PRIMITIVES["last_writer"] = Primitive(_last_writer)
-PRIMITIVES["update"] = Primitive(_update, _update_gradient)
+PRIMITIVES["update"] = Primitive(lambda node, x, *rest: overwrite(node, x.copy(), *rest), _update_gradient)

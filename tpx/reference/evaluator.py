@@ -2,23 +2,35 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
 from tpx.dtypes import F16, F32, Array
 from tpx.ir.contraction import unlinked
 from tpx.ir.graph import postorder, rewrite, without_dead_carries
+from tpx.ir.indexing import overwrite
 from tpx.ir.loops import carries
 from tpx.ir.node import Node, Region
 from tpx.ir.table import ELEMENTWISE, PRIMITIVES
+from tpx.reference.lifetimes import last_uses, updates_in_place
+
+BLOCK = 1 << 13  # of random draws, whose many passes over wide temporaries then stay in the cache
 
 # (loop, iterations done, its carries by slot)
 LoopObserver = Callable[[Node, int, Mapping[int, Array]], None]
 
 
+def _is_stop_flag(node: Node) -> bool:
+    flag = node.args[0] if node.op == "broadcast" else node
+    return flag.op == "carry" and flag.attrs["slot"] == flag.attrs["region"].stop_slot
+
+
 def _plain(node: Node) -> Node:
     if node.op == "alias":
         return node.args[0]
+    if node.op == "where" and _is_stop_flag(node.args[0]):  # no iteration follows a stop here
+        return node.args[2]
     return unlinked(node) if node.op == "contract" else node
 
 
@@ -30,7 +42,8 @@ class Evaluator:
         self._bodies: dict[Region | None, list[Node]] = defaultdict(list)
         for node in postorder(self.outputs.values()):
             self._bodies[node.region].append(node)
-        self._dead_after = self._find_last_uses()
+        self._dead_after = last_uses(self._bodies, self.outputs.values())
+        self._in_place = updates_in_place(self._bodies)
 
     def __call__(self, inputs: Mapping[str, Array], observer: LoopObserver | None = None) -> dict[str, Array]:
         self._inputs, self._observer = inputs, observer
@@ -39,27 +52,6 @@ class Evaluator:
         with np.errstate(all="ignore"):
             self._run(None)
         return {name: self._values[node] for name, node in self.outputs.items()}
-
-    def _find_last_uses(self) -> dict[Node, list[Node]]:
-        """Values to free after each node. What a loop reads from outside lives until the loop ends."""
-        loops = {n.attrs["region"]: n for body in self._bodies.values() for n in body if n.op == "loop"}
-        position = {node: i for body in self._bodies.values() for i, node in enumerate(body)}
-        last: dict[Node, Node] = {}
-        kept = set(self.outputs.values())
-        for node in position:
-            for arg in node.args:
-                user = node
-                while user.region is not None and user.region is not arg.region:
-                    user = loops[user.region]
-                if user.region is not arg.region:
-                    kept.add(arg)  # the next value of a carry
-                elif arg not in last or position[user] > position[last[arg]]:
-                    last[arg] = user
-        dead_after: dict[Node, list[Node]] = defaultdict(list)
-        for value, user in last.items():
-            if value not in kept:
-                dead_after[user].append(value)
-        return dead_after
 
     def _run(self, region: Region | None) -> None:
         for node in self._bodies[region]:
@@ -86,7 +78,19 @@ class Evaluator:
         if node.op in ELEMENTWISE:
             # A broadcast operand is computed on once, and f16 is computed as f32 and then rounded.
             operands = [_compact(x.astype(self._real) if x.dtype == F16.numpy else x) for x in operands]
+            if node.op == "random_bits" and node.size > BLOCK:
+                return self._apply_in_blocks(node, operands)
+        elif node in self._in_place:
+            return overwrite(node, *operands)
         return self._held(node, PRIMITIVES[node.op].numpy(node, *operands))
+
+    def _apply_in_blocks(self, node: Node, operands: list[Array]) -> Array:
+        result = np.empty(np.broadcast_shapes(*(x.shape for x in operands)), node.dtype.numpy)
+        access: Any = [["writeonly"], *[["readonly"]] * len(operands)]
+        with np.nditer([result, *operands], ["external_loop", "buffered"], access, buffersize=BLOCK) as cuts:
+            for part, *parts in cuts:
+                part[...] = PRIMITIVES[node.op].numpy(node, *map(_compact, parts))
+        return result
 
     def _held(self, node: Node, value: Array) -> Array:
         return np.asarray(value).astype(self._real if node.dtype == F32 else node.dtype.numpy, copy=False)
@@ -94,6 +98,9 @@ class Evaluator:
     def _loop(self, loop: Node) -> None:
         region, slots = loop.attrs["region"], carries(loop)
         state = self._carried[region] = {slot: self._values[first] for slot, (first, _) in slots.items()}
+        for slot, (_, following) in slots.items():
+            if following in self._in_place:
+                state[slot] = np.array(state[slot], order="C")
         for iteration in range(region.count):
             self._run(region)
             state.update({slot: self._values[following] for slot, (_, following) in slots.items()})
