@@ -220,6 +220,32 @@ def pooling(p, x):
     )
 
 
+def layer(p, x):
+    if len(x.shape) < 2:
+        x = p.new_input((p.extent(), p.extent()), "f32")
+    *batch, queries, features = x.shape
+    keys = p.extent()
+
+    def attention():
+        k, v = (p.operand((*batch, keys, n), "f32") for n in (features, p.choice([features, p.extent()])))
+        mask = p.operand((queries, keys), "bool") if p.chance(0.3) else None
+        return f"attention({x}, {k}, {v}, {mask}, causal={p.chance(0.3)})"
+
+    def by_channel():
+        return ", ".join(f"abs({p.operand(x.shape[1:2], 'f32')})" for _ in range(4))
+
+    return p.choice(
+        [
+            attention,
+            attention,
+            lambda: f"cross_entropy({x}, {p.operand(x.shape[:-1], 'i32')} % {features})",
+            lambda: f"batch_norm({x}, {by_channel()})",
+            lambda: f"batch_norm_train({x}, {by_channel()})[{p.randint(0, 2)}]",
+            lambda: f"adam({x}, {p.operand(x.shape, 'f32')}, adam_init({x}), lr=0.5)[0]",
+        ]
+    )()
+
+
 def texture(p, x):
     planes = (
         x if len(x.shape) == 3 else p.operand((p.randint(1, 5), p.randint(1, 17), p.randint(1, 17)), x.dtype)
@@ -257,6 +283,8 @@ def creation(p, x):
     forms = [
         f"randint(5, {x.shape})",
         f"rand({x.shape})",
+        f"randn({x.shape})",
+        f"permutation({p.extent()})",
         f"full({x.shape}, 2, dtype={x.dtype})",
         f"zeros({x.shape})",
     ]
@@ -267,5 +295,5 @@ def creation(p, x):
 FAMILIES = {
     function: 8, arithmetic: 14, selection: 3, pairs: 1, slicing: 6, reshaping: 4, transposing: 5, padding: 3,
     moving: 4, joining: 3, reduction: 9, along_rows: 5, sorting: 2, product: 7, einsum: 2, convolution: 3,
-    pooling: 2, texture: 1, gathering: 4, scattering: 2, creation: 2,
+    pooling: 2, layer: 2, texture: 1, gathering: 4, scattering: 2, creation: 2,
 }  # fmt: skip

@@ -59,6 +59,8 @@ def data_for(text):
             array = np.where(
                 generator.random(shape) < 0.05, generator.choice([np.nan, np.inf, -np.inf], shape), array
             )
+        elif flavour < 0.22 and dtype == "f32":  # which the matrix units leave to float32
+            array = array * 2.0 ** generator.integers(-30, 10, shape)
         values[name] = np.asarray(array).astype(DType[dtype].numpy)
     return values
 
