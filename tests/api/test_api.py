@@ -213,8 +213,10 @@ def test_importing_tpx_does_not_load_numpy():
 @pytest.mark.parametrize("device", ["vulkan", "least"])
 @pytest.mark.parametrize("order", "CF")
 def test_a_large_tensor_travels_in_parts_and_on_threads(device, order, request, monkeypatch):
-    for limit, size in {"MAILBOX_BYTES": 0, "PART_BYTES": 50_000, "PARALLEL_BYTES": 1000}.items():
-        monkeypatch.setattr(f"tpx.vulkan.transfers.{limit}", size)
+    monkeypatch.setattr("tpx.vulkan.transfers.MAILBOX_BYTES", 0)
+    monkeypatch.setattr("tpx.vulkan.staging.PART_BYTES", 30_000)
+    monkeypatch.setattr("tpx.vulkan.staging.PARALLEL_BYTES", 100_000)
     x = np.asarray(np.arange(3 * 40_001, dtype=np.int32).reshape(3, -1), order=order)
-    outputs = tpx.loads("x: i32[...]\noutput(y=x + 1)", device=request.getfixturevalue(device))(x=x)
-    np.testing.assert_array_equal(outputs["y"], x + 1, strict=True)
+    text = "small: i32[20000]\nx: i32[...]\noutput(z=small * 2, y=x + 1)"
+    outputs = tpx.loads(text, device=request.getfixturevalue(device))(small=x[0, :20000], x=x)
+    np.testing.assert_equal(outputs, {"z": x[0, :20000] * 2, "y": x + 1})

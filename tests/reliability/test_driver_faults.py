@@ -98,7 +98,7 @@ def test_a_gpu_is_chosen_before_a_software_driver(vulkan, monkeypatch):
 
 
 def test_memory_comes_from_a_heap_that_can_hold_it(vulkan):
-    from tpx.vulkan.context import LOCAL, MAPPABLE, memory_type
+    from tpx.vulkan.buffer import LOCAL, MAPPABLE, memory_type
 
     memory = SimpleNamespace(
         memoryTypeCount=2,

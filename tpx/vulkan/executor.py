@@ -14,8 +14,9 @@ from tpx.errors import DeviceError, UsageError
 from tpx.executor import Progress, Timing, milliseconds_since
 from tpx.plan import Dispatch, Level, Loop, Plan, Range, Step, count_dispatches, walk
 from tpx.vulkan import tape as tapes
+from tpx.vulkan.buffer import Buffer
 from tpx.vulkan.clock import Clock
-from tpx.vulkan.context import Buffer, Context
+from tpx.vulkan.context import Context
 from tpx.vulkan.pipelines import Pipeline
 from tpx.vulkan.player import Player, Watcher
 from tpx.vulkan.recording import Recorder, full_barrier

@@ -5,8 +5,9 @@ from typing import Any
 from tpx.dtypes import Shape
 from tpx.errors import ImagePlacementError
 from tpx.plan import Plan, Range, walk
+from tpx.vulkan.buffer import Buffer
 from tpx.vulkan.calls import check, create, ffi, struct, vk
-from tpx.vulkan.context import Buffer, Context
+from tpx.vulkan.context import Context
 
 _FORMAT = vk.VK_FORMAT_R32_SFLOAT
 _COLOUR = vk.VK_IMAGE_ASPECT_COLOR_BIT

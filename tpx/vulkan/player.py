@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from tpx.plan import Loop, Range
+from tpx.vulkan.buffer import Buffer
 from tpx.vulkan.calls import create, ffi, vk
-from tpx.vulkan.context import Buffer, Context
+from tpx.vulkan.context import Context
 from tpx.vulkan.recording import Recorder, copy, full_barrier
 from tpx.vulkan.tape import Piece, Replay, Tape
 

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from tpx.plan import Dispatch, Kernel
+from tpx.vulkan.buffer import Buffer
 from tpx.vulkan.calls import check, create, ffi, struct, vk
-from tpx.vulkan.context import Buffer, Context
+from tpx.vulkan.context import Context
 from tpx.vulkan.images import Images
 from tpx.vulkan.pipelines import COMPUTE, SAMPLED, STORAGE, Pipeline
 
