@@ -148,8 +148,12 @@ class RowWriter:
         for steps in self._batches():
             places = [(column, exists) for columns, exists in map(self._columns, steps) for column in columns]
             for (node, row), total in totals.items():
-                part = code.fold(node, [(self.group.index(row, column), exists) for column, exists in places])
-                code.line(f"{total} = {operation(COMBINERS[node.attrs['kind']], node.dtype, total, part)};")
+                terms = [(self.group.index(row, column), exists) for column, exists in places]
+                if len(terms) == 1:  # a product then joins the total in one instruction
+                    code.line(f"{total} = {code.fold(node, terms, total)};")
+                else:
+                    combiner = COMBINERS[node.attrs["kind"]]
+                    code.line(f"{total} = {operation(combiner, node.dtype, total, code.fold(node, terms))};")
         for (node, row), total in totals.items():
             if self.layout.team > 1:
                 self.combine(node, total)

@@ -252,11 +252,10 @@ class Scalars:
         combine = functools.partial(operation, COMBINERS[node.attrs["kind"]], node.dtype)
         return functools.reduce(lambda a, b: self.let(GLSL_TYPES[node.dtype], combine(a, b)), parts)
 
-    def fold(self, node: Node, terms: Sequence[tuple[Index, Within | None]]) -> str:
-        """Combine these elements of a reduction's operand in sequence, each where its condition holds."""
+    def fold(self, node: Node, terms: Sequence[tuple[Index, Within | None]], total: str | None = None) -> str:
+        """Combine these elements of a reduction's operand onto `total`, each where its condition holds."""
         x, kind, glsl_type = node.args[0], node.attrs["kind"], GLSL_TYPES[node.dtype]
         fused = kind == "sum" and x.op == "mul" and x.dtype == F32 and x not in self.loaded
-        total = None
         self.foresee(x, [index for index, _ in terms])
         for index, condition in terms:
             test = self.holds([condition] if condition else [])
