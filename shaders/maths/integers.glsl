@@ -26,9 +26,9 @@ int tpx_mul_high(int a, int b) {
     return int(high);
 }
 
-// The first word of Philox4x32-7.
-int tpx_philox(int element, int call, int iteration, int run, int seed) {
-    uvec4 c = uvec4(element, call, iteration, run);
+// One word of Philox4x32-7. Drivers share the rounds among the four calls for a block.
+int tpx_philox(int block, int call, int iteration, int run, int seed, int word) {
+    uvec4 c = uvec4(block, call, iteration, run);
     uvec2 key = uvec2(seed, 0);
     [[unroll]] for (int step = 0; step < 7; step++) {
         uvec2 high, low;
@@ -36,5 +36,5 @@ int tpx_philox(int element, int call, int iteration, int run, int seed) {
         c = uvec4(high.y ^ c.y ^ key.x, low.y, high.x ^ c.w ^ key.y, low.x);
         key += uvec2(0x9E3779B9u, 0xBB67AE85u);
     }
-    return int(c.x);
+    return int(word == 0 ? c.x : word == 1 ? c.y : word == 2 ? c.z : c.w);
 }

@@ -146,8 +146,8 @@ _function(
 )
 _function("gelu", "`x * (1 + erf(x / sqrt(2))) / 2`.", special.gelu, 14, _gelu_slope)
 
-# 32 random bits from five i32: element, call, iteration, run, seed.
-_define("random_bits", special.philox, cost=35, int="tpx_philox({0}, {1}, {2}, {3}, {4})")
+# 32 random bits from six i32: block, call, iteration, run, seed, and which of the block's four words.
+_define("random_bits", special.philox, cost=35, int="tpx_philox({0}, {1}, {2}, {3}, {4}, {5})")
 # The upper half of the unsigned 64-bit product, which maps random bits to a range.
 _define("mul_high", special.mul_high, int="tpx_mul_high({0}, {1})")
 # Two f32, rounded to f16, as the lower and the upper half of an i32.

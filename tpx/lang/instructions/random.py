@@ -1,10 +1,12 @@
 """Random draws. Each is a hash of the seed, the call, the run, the loop counters and the element."""
 
+import functools
 import math
+from collections.abc import Callable
 
 from tpx.dtypes import F16, F32, FLOATS, I32, DType, Shape
 from tpx.executor import RUN, SEED
-from tpx.ir.movement import reshape
+from tpx.ir.movement import reshape, slice_axis
 from tpx.ir.node import Node, apply, broadcast, cast, constant
 from tpx.ir.reduction import argsort
 from tpx.ir.sources import iota, placeholder
@@ -36,11 +38,31 @@ def _iteration() -> Node:
     return number
 
 
-def _bits(shape: Shape) -> Node:
+def _blocks(shape: Shape) -> int:
+    """The generator gives four words at a time."""
+    return -(-math.prod(shape) // 4)
+
+
+def _new_draw(shape: Shape) -> Callable[[Node], Node]:
+    """Gives the bits in chosen words of the blocks, which run along the first axis."""
     context = current()
     context.draws += 1
-    element = reshape(iota((math.prod(shape),), 0), shape)
-    return apply("random_bits", element, context.draws, _iteration(), _hidden_input(RUN), _hidden_input(SEED))
+    counter = iota(shape, 0), context.draws, _iteration(), _hidden_input(RUN), _hidden_input(SEED)
+    return functools.partial(apply, "random_bits", *counter)
+
+
+def _cut_to(blocks: Node, shape: Shape) -> Node:
+    return reshape(slice_axis(reshape(blocks, (blocks.size,)), 0, 0, math.prod(shape)), shape)
+
+
+def _bits(shape: Shape) -> Node:
+    blocks = _blocks(shape), 4
+    return _cut_to(_new_draw(blocks)(iota(blocks, 1)), shape)
+
+
+def _fraction(bits: Node, steps: int = 2**24) -> Node:
+    """One of `steps` even steps from 0. The type must hold each exactly, so that none rounds to 1."""
+    return cast(bits & (steps - 1), F32) * (1 / steps)
 
 
 def _float_type(dtype: DType | None) -> DType:
@@ -52,15 +74,17 @@ def _float_type(dtype: DType | None) -> DType:
 @instruction(GROUP)
 def rand(shape: Extents = (), dtype: DType | None = None) -> Node:
     """Uniform draws from [0, 1)."""
-    steps = 2**11 if dtype == F16 else 2**24  # each is exact in the type, so none rounds to 1
-    return cast(cast(_bits(shape) & (steps - 1), F32) * (1 / steps), _float_type(dtype))
+    return cast(_fraction(_bits(shape), 2**11 if dtype == F16 else 2**24), _float_type(dtype))
 
 
 @instruction(GROUP)
 def randn(shape: Extents = (), dtype: DType | None = None) -> Node:
     """Normal draws with mean 0 and variance 1."""
-    radius = apply("sqrt", apply("log", 1 - rand(shape)) * -2)  # Box and Muller's transform
-    return cast(radius * apply("cos", rand(shape) * math.pi), _float_type(dtype))
+    pairs = _blocks(shape), 2, 2  # Box and Muller's transform makes two draws of two words
+    words, first = _new_draw(pairs), iota(pairs, 1) * 2
+    radius = apply("sqrt", apply("log", 1 - _fraction(words(first))) * -2)
+    turns = _fraction(words(first + 1)) - (cast(iota(pairs, 2), F32) * 0.25 + 0.5)
+    return cast(_cut_to(radius * apply("cos", turns * math.tau), shape), _float_type(dtype))
 
 
 @instruction(GROUP)
