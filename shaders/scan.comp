@@ -1,39 +1,52 @@
-{# Running sums. Each member of a team sums a run of its row, and then learns the total of the runs before it. #}
-{% set teams = threads // team %}
-shared {{ scalar }} totals[{{ threads }}];
-
+{# Running sums. A team, which lies in one subgroup, goes along a part of a row from the sum of all before it. #}
+{% set team, width, steps, turns = walk %}
 void fetch(int row, int vector, out {{ scalar }} values[{{ width }}]) {
     {{ fetch | indent }}
+}
+
+void fetch_before(int row, int part, out {{ scalar }} values[1]) {
+    {{ fetch_before | indent }}
 }
 
 void finish(int row, int vector, {{ scalar }} values[{{ width }}]) {
     {{ finish | indent }}
 }
 
-void main() {
-    int member = LOCAL {{ "% " ~ team if innermost else "/ " ~ teams }};
-    int row = GROUP * {{ teams }} + LOCAL {{ "/ " ~ team if innermost else "% " ~ teams }};
-    {{ scalar }} values[{{ run }}][{{ width }}], sum = 0;
-    [[unroll]] for (int i = 0; i < {{ run }}; i++) {
-        // What lies past the end of the row only feeds sums that are past it too.
-        fetch(min(row, {{ rows - 1 }}), min(member * {{ run }} + i, {{ vectors - 1 }}), values[i]);
-        [[unroll]] for (int lane = 0; lane < {{ width }}; lane++) values[i][lane] = sum += values[i][lane];
-    }
-    {{ scalar }} before = 0;
+// Gives the sum over the members before this one, and leaves that over all of them.
+{{ scalar }} team_scan(int member, inout {{ scalar }} sum) {
 {% if team > 1 %}
-{% set stride = 1 if innermost else teams %}
-    totals[LOCAL] = sum;
-    barrier();
-    for (int apart = 1; apart < {{ team }}; apart *= 2) {
-        if (member >= apart) sum += totals[LOCAL - apart * {{ stride }}];
-        barrier();
-        totals[LOCAL] = sum;
-        barrier();
+    uint lane = gl_SubgroupInvocationID;
+    [[unroll]] for (int apart = 1; apart < {{ team }}; apart *= 2) {
+        {{ scalar }} earlier = subgroupShuffle(sum, (lane - apart) % {{ subgroup }}u);
+        if (member >= apart) sum += earlier;
     }
-    if (member > 0) before = totals[LOCAL - {{ stride }}];
+    {{ scalar }} before = subgroupShuffle(sum, (lane - 1u) % {{ subgroup }}u);
+    sum = subgroupShuffle(sum, lane | {{ team - 1 }}u);
+    return member > 0 ? before : 0;
+{% else %}
+    return 0;
 {% endif %}
-    [[unroll]] for (int i = 0; i < {{ run }}; i++) {
-        [[unroll]] for (int lane = 0; lane < {{ width }}; lane++) values[i][lane] += before;
-        if (row < {{ rows }} && member * {{ run }} + i < {{ vectors }}) finish(row, member * {{ run }} + i, values[i]);
+}
+
+void main() {
+    int member = LOCAL % {{ team }}, number = GROUP * {{ threads // team }} + LOCAL / {{ team }};
+    bool live = number < {{ rows * parts }};
+    number = min(number, {{ rows * parts - 1 }});
+    int row = number {{ "/ " ~ parts if innermost else "% " ~ rows }}, part = number {{ "% " ~ parts if innermost else "/ " ~ rows }};
+    precise {{ scalar }} carried[1];
+    fetch_before(row, part, carried);
+    for (int turn = 0; turn < {{ turns }}; turn++) {
+        uint first = uint(part * {{ turns }} + turn) * {{ steps * team }}u + member;
+        precise {{ scalar }} values[{{ steps }}][{{ width }}], sum = 0;
+        // What lies past the end of the row only feeds sums that are past it too.
+        [[unroll]] for (int i = 0; i < {{ steps }}; i++) fetch(row, int(min(first + i * {{ team }}, {{ vectors - 1 }}u)), values[i]);
+        [[unroll]] for (int i = 0; i < {{ steps }}; i++) {
+            [[unroll]] for (int lane = 1; lane < {{ width }}; lane++) values[i][lane] += values[i][lane - 1];
+            precise {{ scalar }} total = values[i][{{ width - 1 }}], before = sum + team_scan(member, total);
+            [[unroll]] for (int lane = 0; lane < {{ width }}; lane++) values[i][lane] = (values[i][lane] + before) + carried[0];
+            sum += total;
+            if (live && first + i * {{ team }} < {{ vectors }}u) finish(row, int(first) + i * {{ team }}, values[i]);
+        }
+        carried[0] += sum;
     }
 }

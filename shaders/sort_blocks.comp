@@ -1,20 +1,19 @@
-{# Sorts each block of each row as (key, position) pairs, by a bitonic network. No two pairs are equal, so it is stable. #}
+{# Sorts each row as (key, position) pairs, by a bitonic network. No two pairs are equal, so it is stable. #}
 shared ivec2 pairs[{{ capacity }}];
 
 int fetch(int at) {
     {{ fetch | indent }}
 }
 
-void put(int at, ivec2 pair) {
+void put(int at, int value) {
     {{ put | indent }}
 }
 
 // The row and the position of a slot of shared memory; false for the slots that only fill up a block.
 bool locate_slot(int slot, out int row, out int position) {
-    int block = GROUP * {{ capacity // block }} + slot / {{ block }};
-    row = block / {{ blocks_in_row }};
-    position = block % {{ blocks_in_row }} * {{ block }} + slot % {{ block }};
-    return block < {{ blocks }} && position < {{ length }};
+    row = GROUP * {{ capacity // block }} + slot / {{ block }};
+    position = slot % {{ block }};
+    return row < {{ rows }} && position < {{ length }};
 }
 
 void main() {
@@ -37,6 +36,9 @@ void main() {
         }
     }
     barrier();
-    for (int slot = LOCAL; slot < {{ capacity }}; slot += {{ threads }})
-        if (locate_slot(slot, row, position)) put(row * {{ length }} + position, pairs[slot]);
+    for (int slot = LOCAL; slot < {{ capacity }}; slot += {{ threads }}) {
+        if (!locate_slot(slot, row, position)) continue;
+        put(row * {{ length }} + position, pairs[slot].x);
+        put((row + {{ rows }}) * {{ length }} + position, pairs[slot].y);
+    }
 }

@@ -183,6 +183,11 @@ def sorting(node, x):
     return ball(order, np.where(close | np.isinf(widest), np.inf, 0))
 
 
+def sorted_values(node, x):
+    """No element of the result moves further than the furthest of its row."""
+    return ball(plain(node, [x.real]), x.imag.max(-1, keepdims=True, initial=0))
+
+
 def selection(node, condition, a, b):
     chosen = np.where(condition.real != 0, a, b)
     return ball(chosen.real, np.where(condition.imag > 0, np.inf, chosen.imag))
@@ -243,6 +248,7 @@ RULES = dict.fromkeys(ELEMENTWISE, elementwise) | dict.fromkeys(
 )
 RULES |= {"reduce": reduction, "argsort": sorting, "where": selection, "gather": gathering}
 RULES["texture"] = sampling
+RULES["sort"] = sorted_values
 RULES["last_writer"] = lambda node, index: ball(plain(node, [index.real]))
 
 

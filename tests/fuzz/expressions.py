@@ -257,11 +257,11 @@ def texture(p, x):
 def gathering(p, x):
     axis, shape = axis_of(p, x), x.shape or (1,)
     before, extent = ":, " * axis, shape[axis]
-    width = p.randint(min(extent, 1), extent)
+    width, picks = p.randint(min(extent, 1), extent), replaced(shape, axis, p.extent())
     return p.choice(
         [
             lambda: f"{x}[{before}{index_below(p, extent, p.choice([(), (p.extent(),), (2, 3)]))}]",
-            lambda: f"take_along_axis({x}, {index_below(p, extent, replaced(shape, axis, 2))}, axis={axis})",
+            lambda: f"take_along_axis({x}, {index_below(p, extent, picks)}, axis={axis})",
             lambda: f"{x}[{index_below(p, shape[0], (5,))}, {index_below(p, shape[-1], (5,))}]",
             lambda: (
                 f"(lambda at: {x}[{before}at : at + {width}])({p.operand((), 'i32')} % {extent - width + 1})"
@@ -273,8 +273,8 @@ def gathering(p, x):
 
 def scattering(p, x):
     count = p.extent()
-    if p.chance(0.2):  # so many rows that they are sorted, not compared with every target
-        x, count = p.new_input((p.choice([300, 1030]), 2), x.dtype), p.choice([2049, 9001])
+    if p.chance(0.2):  # so many rows that they are binned or sorted, not compared with every target
+        x, count = p.new_input((p.choice([300, 6200]), 2), x.dtype), p.choice([2049, 9001])
     index = index_below(p, (x.shape or (1,))[0], (count,))
     return f"scatter_add({x}, {index}, {p.operand((count, *x.shape[1:]), x.dtype)})"
 

@@ -20,7 +20,7 @@ CASES = {
     "columns": ("sum(a, axis=0), softmax(a, axis=0)", {"a": (300, 412)}),
     "tall columns": ("sum(a, axis=0), max(a, axis=0)", {"a": (40001, 3)}),
     "middle axes": ("sum(a, axis=(0, 2)), min(a, axis=1), any(a > 3, axis=2)", {"a": (9, 21, 35)}),
-    "everything": ("sum(abs(a)), max(a), sum(a > 0), argmax(a)", {"a": (300007,)}),
+    "everything": ("sum(abs(a)), max(a), sum(a > 0), argmax(round(a)), var(a + 64)", {"a": (300007,)}),
     "pairs": ("sum((a[:, None] - a) * sum(a[:, None] * a, axis=-1)[..., None], axis=1)", {"a": (400, 3)}),
     "product": ("relu(a @ b + c)", {"a": (132, 200), "b": (200, 72), "c": (72,)}),
     "odd product": ("a @ b, b.T @ a.T", {"a": (67, 131), "b": (131, 45)}),
@@ -69,6 +69,14 @@ CASES = {
     "scatter": (
         "scatter_add(zeros((700, 3)), i32(abs(a[:, 0]) ** 3) % 700, a)",
         {"a": (20000, 3)},
+    ),
+    "scatter into many rows": (
+        "scatter_add(b, i32(relu(a[:, 0]) * 1024), a), grad(sum(b.T[:4, i32(a[:, 1] * 8)] * a.T[1:]), b)",
+        {"a": (3001, 5), "b": (9001, 5)},
+    ),
+    "scatter in each line": (
+        "[grad(sum(take_along_axis(a, i32(b * 4), axis=k) * b), a) for k in range(3)]",
+        {"a": (37, 45, 41), "b": (37, 45, 41)},
     ),
 }
 

@@ -54,3 +54,10 @@ def test_four_angles_at_once_are_as_accurate_as_one(wide):
         with np.errstate(invalid="ignore"):
             np.testing.assert_allclose(run.get_output("s"), np.sin(x.astype(float)), rtol=0, atol=3e-7)
             np.testing.assert_allclose(run.get_output("c"), np.cos(x.astype(float)), rtol=0, atol=3e-7)
+
+
+def test_sorting_keeps_each_element_to_the_bit(vulkan):
+    x = np.array([0.0, np.nan, -0.0, -np.inf, -np.nan, 2e-38, 0.0, -3, np.inf, -0.0], np.float32)
+    up, down = tpx.loads("x: f32[n]\noutput(sort(x), sort(x, descending=True))", vulkan)(x=x).values()
+    assert up.tobytes() == x[[3, 7, 0, 2, 6, 9, 5, 8, 1, 4]].tobytes()
+    assert down.tobytes() == x[[1, 4, 8, 5, 0, 2, 6, 9, 7, 3]].tobytes()

@@ -9,7 +9,7 @@ from tpx.compiler.fuse import Task
 from tpx.compiler.memory import Memory, Parities, by_level
 from tpx.compiler.stage import Stage
 from tpx.ir.node import Node, Region
-from tpx.kernels import chain, lane_chain, ordered, product, reduce
+from tpx.kernels import chain, lane_chain, product, reduce, scan, scatter, sorting
 from tpx.kernels import map as map_kernel
 from tpx.kernels.group import Group, Shader
 from tpx.kernels.spirv import compile_glsl
@@ -22,10 +22,11 @@ GENERATORS: dict[str, Callable[[Group, Target], Shader]] = {
     "product": product.generate,
     "chain": chain.generate,
     "lane_chain": lane_chain.generate,
-    "scan": ordered.scan,
-    "sort_blocks": ordered.sort_blocks,
-    "merge": ordered.merge,
-    "range_sum": ordered.range_sum,
+    "scan": scan.generate,
+    "sort_blocks": sorting.sort_blocks,
+    "radix_pass": sorting.radix_pass,
+    "bins": scatter.bins,
+    "range_sum": scatter.range_sum,
 }
 
 

@@ -7,7 +7,8 @@ from tpx.compiler.layouts import without_trivial_links
 from tpx.compiler.lower_concat import joined
 from tpx.compiler.lower_products import Choices, lower_contract
 from tpx.compiler.lower_reductions import lower_reduce, running_sum
-from tpx.compiler.lower_sorting import lower_argsort, lower_last_writer, lower_segment_sum
+from tpx.compiler.lower_scatters import lower_last_writer, lower_segment_sum
+from tpx.compiler.lower_sorting import lower_argsort, lower_sort
 from tpx.compiler.lower_textures import lower_texture
 from tpx.ir.graph import Key, postorder
 from tpx.ir.movement import reshape
@@ -18,6 +19,7 @@ LOWERINGS: dict[str, Callable[[Node, Target], Node]] = {
     "reduce": lower_reduce,
     "cumsum": lambda node, target: running_sum(node.args[0], node.attrs["axis"], target),
     "argsort": lower_argsort,
+    "sort": lower_sort,
     "segment_sum": lower_segment_sum,
     "last_writer": lower_last_writer,
     "concat": lambda node, target: joined(node.args, node.attrs["axis"], target),

@@ -1,101 +1,103 @@
-"""Rewrites sorting, and the scatters that are built on it so that no two threads write one element."""
+"""Rewrites sorting: short rows go through a network, and long ones through a radix sort."""
 
 import math
-from itertools import accumulate
 
 from tpx.compiler.kinds import stored
-from tpx.compiler.lower_concat import joined
-from tpx.compiler.lower_reductions import reduction
+from tpx.compiler.lower_bins import binned
+from tpx.compiler.lower_reductions import reduction, running_sum
 from tpx.dtypes import F32, FLOATS, I32
-from tpx.ir.indexing import clamped, gather
-from tpx.ir.movement import pad, reshape, slice_axis
+from tpx.ir.indexing import gather_along
+from tpx.ir.movement import pad, reshape, slice_axis, transpose
 from tpx.ir.node import Node, apply, bitcast, cast, constant, where
-from tpx.ir.reduction import reduce
 from tpx.ir.sources import iota
-from tpx.kernels.ordered import FAN, SORT_BLOCK
+from tpx.kernels.reduce import power_of_two_below
+from tpx.kernels.sorting import DIGIT_BITS, SORT_BLOCK, radix_tile
 from tpx.target import Target
 
 LARGEST = 2**31 - 1
-SORTING_LEVELS = 12  # what sorting costs at the least
-FEW_SEGMENTS = 16
+SIGN_BIT = -(2**31)
+LEAST_GROUP = 8  # smaller ones save too little
 
 
-def _keys(x: Node) -> Node:
-    """Integers in the order of `x`, with NaN last and both zeros alike."""
-    if x.dtype not in FLOATS:
-        return cast(x, I32)
-    bits = bitcast(cast(x, F32), I32)
-    return where(apply("isnan", x), LARGEST, where(bits < 0, -(bits & LARGEST), bits))
+def _keys(x: Node, descending: bool) -> Node:
+    """Integers in the order of `x`, with NaN as the largest and both zeros alike."""
+    keys = cast(x, I32)
+    if x.dtype in FLOATS:
+        bits = bitcast(cast(x, F32), I32)
+        keys = where(apply("isnan", x), LARGEST, where(bits < 0, -(bits & LARGEST), bits))
+    return ~keys if descending else keys
 
 
-def _sorted(keys: Node) -> tuple[Node, Node]:
-    """The keys in order along the last axis, and where each came from."""
-    pairs, run = Node("sort_blocks", (keys,), (*keys.shape, 2), I32), SORT_BLOCK
-    while run < keys.shape[-1]:
-        pairs, run = Node("merge", (pairs,), pairs.shape, I32, run=run), 2 * run
-    first, second = (reshape(slice_axis(pairs, keys.ndim, i, 1), keys.shape) for i in range(2))
-    return first, second
+def _planes(pairs: Node) -> tuple[Node, Node]:
+    keys, positions = (reshape(slice_axis(pairs, 0, i, 1), pairs.shape[1:]) for i in range(2))
+    return keys, positions
 
 
-def _first_in_order(keys: Node, count: int) -> Node:
-    """Where the `count` least keys are. Of a long row, only each block's own first ones go any further."""
-    *rows, length = keys.shape
-    if length <= SORT_BLOCK or 4 * count > SORT_BLOCK:
-        return slice_axis(_sorted(keys)[1], len(rows), 0, count)
-    blocks = (*rows, -(-length // SORT_BLOCK))
-    padded = reshape(pad(keys, len(rows), 0, -length % SORT_BLOCK, LARGEST), (*blocks, SORT_BLOCK))
-    least, places = (slice_axis(x, len(blocks), 0, count) for x in _sorted(padded))
-    places, left = places + iota(places.shape, len(rows)) * SORT_BLOCK, blocks[-1] * count
-    chosen = _first_in_order(reshape(least, (*rows, left)), count)
-    row_starts = reshape(iota((math.prod(rows),), 0) * left, (*rows, 1))
-    return gather(reshape(places, (places.size,)), chosen + row_starts)
+def _radix_pass(keys: Node, positions: Node, shift: int, bits: int, target: Target) -> Node:
+    (rows, length), digits = keys.shape, 1 << bits
+    tile = radix_tile(rows, length, target)
+    tiles = -(-length // tile.size)
+    digit = apply("shift_right", apply("xor", keys, SIGN_BIT), shift) & (digits - 1)
+    # What fills up the last tile counts as the last digit, so it comes before nothing.
+    digit = reshape(pad(digit, 1, 0, -length % tile.size, digits - 1), (rows * tiles, tile.size, 1))
+    counts = reshape(binned(constant(1, I32, digit.shape), digit, digits, target), (rows, tiles, digits))
+
+    def before(x: Node) -> Node:
+        return pad(running_sum(x, x.ndim - 1, target), x.ndim - 1, 1, -1)
+
+    by_digit = reshape(transpose(counts, (0, 2, 1)), (rows, digits * tiles))
+    in_row = transpose(reshape(before(by_digit), (rows, digits, tiles)), (0, 2, 1))
+    operands = keys, positions, before(counts), in_row
+    return Node("radix_pass", operands, (2, rows, length), I32, shift=shift, tile=tile)
 
 
-def lower_argsort(node: Node, _: Target) -> Node:
-    keys = _keys(node.args[0])
-    return _first_in_order(~keys if node.attrs["descending"] else keys, node.shape[-1])
+def in_order(keys: Node, target: Target, bits: int = 32) -> tuple[Node, Node]:
+    """Keys [rows, length] in stable order, and where each came from. Only their low `bits` differ."""
+    if keys.shape[1] <= SORT_BLOCK:
+        return _planes(Node("sort_blocks", (keys,), (2, *keys.shape), I32))
+    keys = stored(keys)  # two kernels must see the very same digits
+    positions, each = iota(keys.shape, 1), -(-bits // -(-bits // DIGIT_BITS))
+    for shift in range(0, bits, each):
+        keys, positions = _planes(_radix_pass(keys, positions, shift, each, target))
+    return keys, positions
 
 
-def _segments(index: Node, count: int) -> tuple[Node, Node]:
-    """The order that sorts `index`, and where in it each of 0 to `count` begins."""
-    keys, order = _sorted(clamped(index, count - 1))
-    wanted, below = iota((count + 1,), 0), constant(0, I32, (count + 1,))
-    for bit in reversed(range(index.size.bit_length())):
-        probe = below + (1 << bit)
-        below = where((probe <= index.size) & (gather(keys, probe - 1) < wanted), probe, below)
-    return order, stored(below)
+def _first_in_order(x: Node, count: int, descending: bool, target: Target) -> Node:
+    """Where the first `count` of each row are.
 
-
-def _matches(index: Node, count: int, width: int, target: Target) -> Node | None:
-    """Which `index[j]` equal which r, as [count, j], if comparing them all is cheaper than sorting."""
-    seconds = 4 * count * index.size * width / target.operations_per_second
-    if count > FEW_SEGMENTS and seconds > SORTING_LEVELS * target.level_seconds:
-        return None
-    return apply("equal", iota((count, index.size), 0), clamped(index, count - 1))
-
-
-def lower_last_writer(node: Node, target: Target) -> Node:
-    index, count = node.args[0], node.size
-    if matches := _matches(index, count, 1, target):
-        return reduction("max", where(matches, iota(matches.shape, 1), -1), (1,), target)
-    order, bounds = _segments(index, count)
-    low, high = slice_axis(bounds, 0, 0, count), slice_axis(bounds, 0, 1, count)
-    return where(low < high, gather(order, high - 1), -1)
-
-
-def lower_segment_sum(node: Node, target: Target) -> Node:
-    (rows, index), count, width = node.args, node.shape[0], math.prod(node.shape[1:])
-    rows = reshape(rows, (index.size, width))
-    if matches := _matches(index, count, width, target):
-        chosen = where(reshape(matches, (*matches.shape, 1)), rows, 0)
-        return reshape(reduction("sum", chosen, (1,), target), node.shape)
-
-    order, bounds = _segments(index, count)
-    levels = [gather(rows, order)]
-    while (length := levels[-1].shape[0]) > FAN:
-        blocks = reshape(pad(levels[-1], 0, 0, -length % FAN), (-(-length // FAN), FAN, width))
-        levels.append(stored(reduce("sum", blocks, [1])))
-    starts = tuple(accumulate((level.shape[0] for level in levels[:-1]), initial=0))
-    return Node(
-        "range_sum", (stored(joined(levels, 0, target)), bounds), node.shape, node.dtype, starts=starts
+    They all lie in the `count` groups of neighbours whose own first elements come first.
+    """
+    (rows, length), keys = x.shape, _keys(x, descending)
+    group = power_of_two_below(math.sqrt(2 * length / count))
+    if group < LEAST_GROUP or (length <= SORT_BLOCK and x.size <= target.busy_threads):
+        return slice_axis(in_order(keys, target)[1], 1, 0, count)
+    groups = reshape(pad(keys, 1, 0, -length % group, LARGEST), (rows, -(-length // group), group))
+    chosen = _first_in_order(reduction("min", groups, (2,), target), count, False, target)
+    # Back in the order of the row, so that ties still go to the lower position.
+    chosen = in_order(chosen, target, groups.shape[1].bit_length())[0]
+    places = reshape(reshape(chosen * group, (rows, count, 1)) + iota((group,), 0), (rows, count * group))
+    left = _keys(gather_along(x, apply("minimum", places, length - 1), 1), descending)
+    return gather_along(
+        places, _first_in_order(where(places < length, left, LARGEST), count, False, target), 1
     )
+
+
+def _rows(x: Node) -> Node:
+    return reshape(x, (x.size // x.shape[-1], x.shape[-1]))
+
+
+def lower_argsort(node: Node, target: Target) -> Node:
+    first = _first_in_order(_rows(node.args[0]), node.shape[-1], node.attrs["descending"], target)
+    return reshape(first, node.shape)
+
+
+def lower_sort(node: Node, target: Target) -> Node:
+    """Keys turn back into their elements. Only zeros and NaN, whose keys lost their signs, are fetched."""
+    x, descending = _rows(node.args[0]), node.attrs["descending"]
+    keys, positions = in_order(_keys(x, descending), target)
+    keys = ~keys if descending else keys
+    if x.dtype not in FLOATS:
+        return reshape(cast(keys, x.dtype), node.shape)
+    lossy = apply("equal", keys, 0) | apply("equal", keys, LARGEST)
+    restored = cast(bitcast(where(keys < 0, -keys | SIGN_BIT, keys), F32), x.dtype)
+    return reshape(where(lossy, gather_along(x, where(lossy, positions, 0), 1), restored), node.shape)

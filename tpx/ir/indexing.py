@@ -1,10 +1,12 @@
 """Primitives addressed by values. Indices are i32 and clamp to their range; the front end checks them."""
 
+import math
+
 import numpy as np
 
-from tpx.dtypes import F32, I32, Array
-from tpx.ir.movement import inverse_order, replaced, reshape, transpose
-from tpx.ir.node import Node, apply, cast, constant, where
+from tpx.dtypes import F32, I32, Array, Shape
+from tpx.ir.movement import replaced, reshape
+from tpx.ir.node import Node, apply, broadcast, cast, constant, where
 from tpx.ir.primitive import PRIMITIVES, Primitive
 from tpx.ir.sources import alias, iota
 
@@ -17,9 +19,31 @@ def gather(x: Node, index: Node, axis: int = 0) -> Node:
     return Node("gather", (x, index), shape, x.dtype, axis=axis)
 
 
-def segment_sum(rows: Node, index: Node, count: int) -> Node:
-    """y[r] is the sum of the `rows[j]` with `index[j] == r`, for r below `count`. f32 or i32."""
-    return Node("segment_sum", (rows, index), (count, *rows.shape[1:]), rows.dtype)
+def flat_positions(shape: Shape, index: Node, axis: int) -> Node:
+    """The row-major positions in `shape` of what `index` names in each line along `axis`."""
+    flat = index * math.prod(shape[axis + 1 :])
+    for other, extent in enumerate(shape):
+        if other != axis and extent > 1:
+            flat = flat + iota(index.shape, other) * math.prod(shape[other + 1 :])
+    return flat
+
+
+def gather_along(x: Node, index: Node, axis: int) -> Node:
+    """NumPy's `take_along_axis`, for an index that has the result's shape and lies in its range."""
+    picked = gather(reshape(x, (x.size,)), flat_positions(x.shape, index, axis))
+    if replaced(index.shape, axis) != replaced(x.shape, axis):
+        return picked  # several lines of picks share one of x
+    return alias(picked, [x], lambda g, y, x: (gathered_back(g, index, x, axis),))
+
+
+def segment_sum(terms: Node, index: Node, count: int, axis: int) -> Node:
+    """In each line along `axis`, y[r] is the sum of the `terms[j]` with `index[j] == r`, for r below `count`.
+
+    `index` has the shape of `terms`, which are f32 or i32, or it is one line that all share.
+    """
+    if index.ndim < terms.ndim:
+        index = reshape(index, replaced((1,) * terms.ndim, axis, index.size))
+    return Node("segment_sum", (terms, index), replaced(terms.shape, axis, count), terms.dtype, axis=axis)
 
 
 def last_writer(index: Node, count: int) -> Node:
@@ -58,9 +82,19 @@ def _gather_gradient(g: Node, y: Node, x: Node, index: Node) -> tuple[Node, None
     g = reshape(g, replaced(x.shape, axis, index.size))
     if index.size == 1:
         return update(constant(0, x.dtype, x.shape), g, reshape(index, ()), axis), None
-    order = (axis, *replaced(range(x.ndim), axis))
-    total = segment_sum(cast(transpose(g, order), F32), reshape(index, (index.size,)), x.shape[axis])
-    return transpose(cast(total, x.dtype), inverse_order(order)), None
+    return gathered_back(g, reshape(index, (index.size,)), x, axis), None
+
+
+def gathered_back(g: Node, index: Node, x: Node, axis: int) -> Node:
+    """The gradient of `x`, given that of the elements which `index` took from it."""
+    return cast(segment_sum(cast(g, F32), index, x.shape[axis], axis), x.dtype)
+
+
+def _segment_sum_gradient(g: Node, y: Node, terms: Node, index: Node) -> tuple[Node, None]:
+    axis = y.attrs["axis"]
+    if index.size == terms.shape[axis]:
+        return gather(g, reshape(index, (index.size,)), axis), None
+    return gather_along(g, broadcast(clamped(index, y.shape[axis] - 1), terms.shape), axis), None
 
 
 def _update_gradient(g: Node, y: Node, _: Node, part: Node, start: Node) -> tuple[Node, Node, None]:
@@ -69,11 +103,14 @@ def _update_gradient(g: Node, y: Node, _: Node, part: Node, start: Node) -> tupl
     return erased, window(g, start, part.shape[axis], axis), None
 
 
-def _segment_sum(node: Node, rows: Array, index: Array) -> Array:
-    total = np.zeros(node.shape, np.float64 if rows.dtype.kind == "f" else rows.dtype)
+def _segment_sum(node: Node, terms: Array, index: Array) -> Array:
+    total = np.zeros(node.size, np.float64 if terms.dtype.kind == "f" else terms.dtype)
     if node.size:
-        np.add.at(total, np.clip(index, 0, node.shape[0] - 1), rows.astype(total.dtype))
-    return total
+        places: list[Array] = list(np.indices(terms.shape, sparse=True))
+        places[node.attrs["axis"]] = index
+        flat = np.ravel_multi_index(tuple(places), node.shape, mode="clip")
+        np.add.at(total, flat.ravel(), terms.astype(total.dtype).ravel())
+    return total.reshape(node.shape)
 
 
 def _last_writer(node: Node, index: Array) -> Array:
@@ -94,6 +131,6 @@ def overwrite(node: Node, x: Array, part: Array, start: Array) -> Array:
 PRIMITIVES["gather"] = Primitive(
     lambda node, x, index: np.take(x, index, node.attrs["axis"], mode="clip"), _gather_gradient
 )
-PRIMITIVES["segment_sum"] = Primitive(_segment_sum, lambda g, y, rows, index: (gather(g, index), None))
+PRIMITIVES["segment_sum"] = Primitive(_segment_sum, _segment_sum_gradient)
 PRIMITIVES["last_writer"] = Primitive(_last_writer)
 PRIMITIVES["update"] = Primitive(lambda node, x, *rest: overwrite(node, x.copy(), *rest), _update_gradient)

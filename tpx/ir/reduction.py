@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tpx.dtypes import F32, I32, Array
+from tpx.ir.indexing import gathered_back
 from tpx.ir.movement import flip, reshape
 from tpx.ir.node import Node, apply, broadcast, cast, where
 from tpx.ir.primitive import PRIMITIVES, Primitive
@@ -32,6 +33,11 @@ def argsort(x: Node, descending: bool = False) -> Node:
     return Node("argsort", (x,), x.shape, I32, descending=descending)
 
 
+def sort(x: Node, descending: bool = False) -> Node:
+    """The elements in the order that `argsort` gives."""
+    return Node("sort", (x,), x.shape, x.dtype, descending=descending)
+
+
 def _kept_shape(x: Node, axes: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(1 if axis in axes else n for axis, n in enumerate(x.shape))
 
@@ -53,6 +59,10 @@ def _argsort(node: Node, x: Array) -> Array:
     if node.attrs["descending"]:  # reversed twice, so that ties stay in order
         return np.asarray(x.shape[-1] - 1 - np.argsort(x[..., ::-1], axis=-1, kind="stable")[..., ::-1])
     return np.argsort(x, axis=-1, kind="stable")
+
+
+def _sort_gradient(g: Node, y: Node, x: Node) -> tuple[Node]:
+    return (gathered_back(g, argsort(x, y.attrs["descending"]), x, x.ndim - 1),)
 
 
 def _accumulator(x: Array) -> Any:
@@ -102,3 +112,4 @@ PRIMITIVES["cumsum"] = Primitive(
     lambda node, x: np.cumsum(x, node.attrs["axis"], _accumulator(x)), _cumsum_gradient
 )
 PRIMITIVES["argsort"] = Primitive(_argsort)
+PRIMITIVES["sort"] = Primitive(lambda node, x: np.take_along_axis(x, _argsort(node, x), -1), _sort_gradient)

@@ -76,7 +76,9 @@ def _layout(group: Group, first: Node, revisits: bool, target: Target) -> Layout
     if innermost <= SHARED_ROWS and group.size >= target.busy_threads:
         per_thread, across = innermost, False
     elif across and rows % 4 == 0 and group.size >= 4 * target.busy_threads:
-        per_thread = 4
+        # Holding four rows takes a large team, which only wide stores repay.
+        held_for_nothing = revisits and group.row_members.issuperset(group.outputs) and not target.software
+        per_thread = 1 if held_for_nothing else 4
     if group.size >= 16 * max(loaded, target.busy_threads):  # pairs of small inputs: rows share their loads
         extra = math.gcd(rows // per_thread, 4)
         per_thread, across = per_thread * (extra if per_thread * extra <= 12 else 1), False
@@ -87,7 +89,7 @@ def _layout(group: Group, first: Node, revisits: bool, target: Target) -> Layout
     if not target.software:
         wanted = max(wanted, 1 if across else min(steps / 4, 32) if steps > 8 else 1)
         if revisits or not across:
-            wanted = max(wanted, min(columns * per_thread / (HELD_ELEMENTS // 2), 1024 if revisits else 128))
+            wanted = max(wanted, min(columns * per_thread / (HELD_ELEMENTS // 2), 1024 if revisits else 512))
     # For accuracy, and for drivers that cap loops.
     wanted = max(wanted, math.sqrt(columns) / CHAIN, steps / 4096)
     team = min(power_of_two_above(min(wanted, steps)), power_of_two_below(target.max_threads / neighbours))

@@ -12,7 +12,7 @@ Interval = tuple[int, int]
 
 STEPS_A_CHECK = 30
 _DEEPEST = 40
-_SELECTING = frozenset({"alias", "broadcast", "gather", "reshape", "slice", "transpose"})
+_SELECTING = frozenset({"alias", "broadcast", "gather", "reshape", "slice", "sort", "transpose"})
 
 
 def interval(x: Node, depth: int = 0) -> Interval:

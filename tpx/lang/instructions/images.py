@@ -6,11 +6,12 @@ import numpy as np
 
 from tpx.dtypes import F32, I32, U8
 from tpx.errors import ProgramError
-from tpx.ir.indexing import clamped, gather
+from tpx.ir.indexing import clamped, gather, segment_sum
 from tpx.ir.movement import concat, flip, pad, reshape, slice_axis, transpose
-from tpx.ir.node import Node, apply, broadcast, cast, constant
+from tpx.ir.node import Node, apply, broadcast, cast, constant, where
+from tpx.ir.reduction import sum_to
 from tpx.ir.sampling import sampled
-from tpx.ir.sources import literal
+from tpx.ir.sources import alias, iota, literal
 from tpx.lang.arguments import Extents, need_rank
 from tpx.lang.context import ITEMS_A_STEP, current
 from tpx.lang.instructions.convolution import per_axis
@@ -153,6 +154,38 @@ def from_yuv(
     return concat([reshape(colours[letter], (*y.shape, 1)) for letter in to], 2)
 
 
+def _bilinear(planes: Node, u: Node, v: Node) -> Node:
+    (c, h, w), points = planes.shape, u.shape
+
+    def neighbours(along: Node, n: int) -> tuple[Node, Node, Node]:
+        position = clip(along * n - 0.5, 0, n - 1)
+        low = cast(position, I32)
+        return low, clamped(low + 1, n - 1), position - cast(low, F32)
+
+    (left, right, across), (top, bottom, down) = neighbours(u, w), neighbours(v, h)
+    pixels = reshape(planes, (c, h * w))
+    corners = [[gather(pixels, row * w + column, 1) for column in (left, right)] for row in (top, bottom)]
+    upper, lower = (_between(first, second, across) for first, second in corners)
+
+    def to_pixels(g: Node) -> Node:
+        """One scatter, to each point's first pixel. The sums for the other three then move over to them."""
+        shape = (2, 2, *g.shape)
+        for axis, share in enumerate((down, across)):
+            g = g * where(iota(shape, axis) < 1, 1 - share, share)
+        sums = segment_sum(reshape(g, (2, 2, c, u.size)), reshape(top * w + left, (u.size,)), h * w, 3)
+        sums = reshape(sums, (2, 2, c, h, w))
+        for axis in range(2):
+            sums = slice_axis(sums, axis, 0, 1) + pad(slice_axis(sums, axis, 1, 1), axis + 3, 1, -1)
+        return reshape(sums, planes.shape)
+
+    def rule(g: Node, *_: Node) -> tuple[Node, Node, Node]:
+        above, below = (second - first for first, second in corners)
+        slope = _between(above, below, down)
+        return to_pixels(g), sum_to(g * slope, points), sum_to(g * (lower - upper), points)
+
+    return alias(_between(upper, lower, down), [planes, across, down], rule)
+
+
 @instruction(GROUP)
 def texture(x: Node, uv: Node) -> Node:
     """Bilinear lookup in [c, h, w] at points [..., 2] of the unit square, giving [c, ...]. `u` runs across
@@ -162,18 +195,6 @@ def texture(x: Node, uv: Node) -> Node:
         raise expected("an image [c, h, w] with at least one pixel", x)
     if uv.shape[-1:] != (2,):
         raise expected("points [..., 2]", uv)
-    (c, h, w), planes = x.shape, cast(x, F32)
+    planes = cast(x, F32)
     u, v = (reshape(slice_axis(cast(uv, F32), uv.ndim - 1, at, 1), uv.shape[:-1]) for at in (0, 1))
-
-    def neighbours(along: Node, n: int) -> tuple[Node, Node, Node]:
-        position = clip(along * n - 0.5, 0, n - 1)
-        low = cast(position, I32)
-        return low, clamped(low + 1, n - 1), position - cast(low, F32)
-
-    (left, right, across), (top, bottom, down) = neighbours(u, w), neighbours(v, h)
-    pixels = reshape(planes, (c, h * w))
-    upper, lower = (
-        _between(gather(pixels, row * w + left, 1), gather(pixels, row * w + right, 1), across)
-        for row in (top, bottom)
-    )
-    return cast(sampled(_between(upper, lower, down), planes, u, v), real_type(x))
+    return cast(sampled(_bilinear(planes, u, v), planes, u, v), real_type(x))

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal
 
-from tpx.dtypes import BOOL, F32, I32, Shape
+from tpx.dtypes import BOOL, I32, Shape
 from tpx.errors import ProgramError
 from tpx.ir import movement
-from tpx.ir.indexing import gather, segment_sum
+from tpx.ir.indexing import gather, gather_along, segment_sum
 from tpx.ir.movement import replaced, slice_axis, spread
 from tpx.ir.node import Node, apply, broadcast, broadcast_shapes, cast, constant, where
-from tpx.ir.reduction import reduce
-from tpx.ir.sources import alias, iota
+from tpx.ir.sources import iota
 from tpx.lang import subscripts
 from tpx.lang.arguments import (
     Extents,
@@ -34,7 +33,6 @@ from tpx.lang.registry import instruction
 from tpx.lang.values import Value, expected, shown
 
 GROUP = "movement"
-FEW_PICKS = 64
 
 
 def _joined(groups: Sequence[Shape]) -> Shape:
@@ -292,24 +290,7 @@ def take_along_axis(x: Node, index: Node, *, axis: int | None = -1) -> Node:
     need_rank(index, x.ndim, f"an index with as many axes as {shown(x)}", x.ndim)
     shape = broadcast_shapes(replaced(x.shape, axis, 1), index.shape)
     position = checked_index(as_index(index), x.shape[axis], f"axis {axis} of {shown(x)}")
-    flat = broadcast(position, shape) * math.prod(x.shape[axis + 1 :])
-    for other, extent in enumerate(x.shape):
-        if other != axis and extent > 1:
-            flat = flat + iota(shape, other) * math.prod(x.shape[other + 1 :])
-    picked = gather(flatten(x), flat)
-    if shape[axis] > FEW_PICKS or replaced(shape, axis) != replaced(x.shape, axis):
-        return picked
-
-    def rule(g: Node, y: Node, x: Node) -> tuple[Node]:
-        """Comparing every place with each of a few picks is quicker than the sorting that a scatter needs."""
-        picks = replaced(shape, axis, 1, shape[axis])
-        places = iota(replaced(shape, axis, x.shape[axis], shape[axis]), axis)
-        hit = apply("equal", places, movement.reshape(broadcast(position, shape), picks))
-        return (
-            cast(reduce("sum", where(hit, cast(movement.reshape(g, picks), F32), 0), [axis + 1]), g.dtype),
-        )
-
-    return alias(picked, [x], rule)
+    return gather_along(x, broadcast(position, shape), axis)
 
 
 @instruction(GROUP)
@@ -322,4 +303,4 @@ def scatter_add(x: Node, index: Node, rows: Term) -> Node:
     if not (x.size and added.size):
         return x
     wide = accumulator(x.dtype)
-    return from_accumulator(cast(x, wide) + segment_sum(cast(added, wide), position, x.shape[0]), x.dtype)
+    return from_accumulator(cast(x, wide) + segment_sum(cast(added, wide), position, x.shape[0], 0), x.dtype)

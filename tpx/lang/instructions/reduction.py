@@ -250,7 +250,8 @@ def argsort(x: Node, *, axis: int | None = -1, descending: bool = False) -> Node
 @instruction(GROUP)
 def sort(x: Node, *, axis: int | None = -1, descending: bool = False) -> Node:
     """The elements in order along an axis, with NaN as the largest."""
-    return take_along_axis(x, argsort(x, axis=axis, descending=descending), axis=axis)
+    x, axis = (flatten(x), 0) if axis is None else (x, axis_of(x, axis))
+    return moveaxis(reduction.sort(moveaxis(x, axis, -1), descending), -1, axis)
 
 
 @instruction(GROUP)
@@ -259,5 +260,6 @@ def topk(x: Node, k: int, *, axis: int = -1, largest: bool = True) -> tuple[Node
     axis = axis_of(x, axis)
     if not 0 <= k <= x.shape[axis]:
         raise ProgramError(f"cannot take {shown(k)} elements along axis {axis} of {shown(x)}")
-    indices = slice_axis(argsort(x, axis=axis, descending=largest), axis, 0, k)
+    order = argsort(moveaxis(x, axis, -1), descending=largest)
+    indices = moveaxis(slice_axis(order, x.ndim - 1, 0, k), -1, axis)
     return take_along_axis(x, indices, axis=axis), indices
