@@ -64,7 +64,9 @@ layout(binding = {{ slot }}) {{ aliased if slot in buffers.written else "restric
 {% endfor %}
 {% endif %}
 {% for node in buffers.nodes %}
-{% if node.op == "image" %}
+{% if node.op == "image" and loop.index0 in buffers.written %}
+layout(binding = {{ loop.index0 }}, r32f) uniform writeonly image2DArray image{{ loop.index0 }};
+{% elif node.op == "image" %}
 layout(binding = {{ loop.index0 }}) uniform sampler2DArray image{{ loop.index0 }};
 {% endif %}
 {% endfor %}

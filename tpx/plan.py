@@ -32,7 +32,12 @@ class Kernel(NamedTuple):
     buffers: int
     by_address: bool  # buffers arrive as addresses in the push constants, not as descriptors
     subgroup: int  # the subgroup size that it needs, or 0
-    images: tuple[int, ...] = ()  # which of its buffers are sampled images, always bound by descriptor
+    images: tuple[int, ...] = ()  # which of its buffers are images, always bound by descriptor
+
+    @property
+    def fills_image(self) -> bool:
+        """Other kernels only sample theirs."""
+        return self.kind == "image"
 
     @property
     def uses_matrices(self) -> bool:
@@ -40,7 +45,7 @@ class Kernel(NamedTuple):
 
 
 class Dispatch(NamedTuple):
-    kernel: int | None  # an index into Plan.kernels; None copies the first range into the second, an image
+    kernel: int  # an index into Plan.kernels
     groups: int
     ranges: tuple[Range, ...]  # one for each buffer of the kernel
     written: tuple[int, ...]  # which of them it writes

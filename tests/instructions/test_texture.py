@@ -56,7 +56,7 @@ def sampling(vulkan):
 
 
 def fillings(steps):
-    return sum(times for level, times in walk(steps) for d in level.dispatches if d.kernel is None)
+    return sum(times for level, times in walk(steps) for d in level.dispatches if d.label.startswith("image"))
 
 
 def agreeing_plan(text, device, atol, fuse=True, data=DATA):
@@ -133,14 +133,14 @@ def test_the_plan_is_plain_data_and_is_verified(sampling):
     assert "barrier is missing" in found((copy, lookup))
     assert "nothing wrote" in found((lookup,))
     assert "another layout" in found((copy._replace(images=((1, (3, 13, 9)),)),), (lookup,))
-    assert "more than its ranges hold" in found((copy._replace(images=((1, (4, 9, 13)),)),), (lookup,))
+    assert "more than its ranges hold" in found((copy._replace(images=((1, (400, 9, 13)),)),), (lookup,))
     assert "kernel's images" in found((copy,), (lookup._replace(images=()),))
 
 
 def test_the_commands_know_images(sampling, capsys):
     words = ["-e", "output(texture(randn((2, 5, 7)), rand((40, 2))))"]
     assert app.main(["run", *words, "--check", "--profile"]) == app.main(["explain", *words]) == 0
-    assert "".join(capsys.readouterr()).count("image, copied") == 2
+    assert "".join(capsys.readouterr()).count("image, 2×5×7") == 2
 
 
 def test_comparisons_allow_for_the_weights_only_where_a_sampler_ran(sampling):

@@ -9,7 +9,7 @@ from tpx.compiler.fuse import Task
 from tpx.compiler.memory import Memory, Parities, by_level
 from tpx.compiler.stage import Stage
 from tpx.ir.node import Node, Region
-from tpx.kernels import chain, lane_chain, product, reduce, scan, scatter, sorting
+from tpx.kernels import chain, image, lane_chain, product, reduce, scan, scatter, sorting
 from tpx.kernels import map as map_kernel
 from tpx.kernels.group import Group, Shader
 from tpx.kernels.spirv import compile_glsl
@@ -22,6 +22,7 @@ GENERATORS: dict[str, Callable[[Group, Target], Shader]] = {
     "product": product.generate,
     "chain": chain.generate,
     "lane_chain": lane_chain.generate,
+    "image": image.generate,
     "scan": scan.generate,
     "sort_blocks": sorting.sort_blocks,
     "radix_pass": sorting.radix_pass,
@@ -94,11 +95,9 @@ class Emitter:
         windows = {node: iter(at.split(self._target.windows(at.size))) for node, at in places.items()}
         return tuple(next(windows[node]) for node in buffers)
 
-    def _launch(self, task: Task) -> tuple[int | None, int, tuple[Node, ...], str]:
+    def _launch(self, task: Task) -> tuple[int, int, tuple[Node, ...], str]:
         """The kernel, its workgroups, its buffers, and its shape in words."""
         group = task.group
-        if group.kind == "image":
-            return None, 1, (*group.inputs, *group.outputs), "copied from a buffer"
         if task not in self._shaders:
             self._shaders[task] = GENERATORS[group.kind](group, self._target)
         shader = self._shaders[task]

@@ -53,13 +53,6 @@ def _shared_while_alive(plan: Plan) -> Iterator[str]:
             yield f"{a.label} and {b.label} share memory while both are alive"
 
 
-def _miscopied(copy: Dispatch) -> Iterator[str]:
-    if (len(copy.ranges), copy.written, [slot for slot, _ in copy.images]) != (2, (1,), [1]):
-        yield f"{copy.label} is not a copy from one buffer to one image"
-    elif any(place.size < F32.itemsize * math.prod(copy.images[0][1]) for place in copy.ranges):
-        yield f"{copy.label} copies more than its ranges hold"
-
-
 def _shared_bytes(glsl: str) -> int:
     def item_bytes(name: str) -> int:
         lanes = 4 if name == "Quad" else int(name[-1]) if "vec" in name else 1
@@ -69,12 +62,11 @@ def _shared_bytes(glsl: str) -> int:
 
 
 def _misbound(dispatch: Dispatch, plan: Plan, target: Target) -> Iterator[str]:
-    if dispatch.kernel is None:
-        yield from _miscopied(dispatch)
-        return
     kernel = plan.kernels[dispatch.kernel]
     if kernel.images != tuple(slot for slot, _ in dispatch.images):
         yield f"{dispatch.label} does not match its kernel's images"
+    if any(dispatch.ranges[slot].size < F32.itemsize * math.prod(shape) for slot, shape in dispatch.images):
+        yield f"{dispatch.label} has an image of more than its ranges hold"
     if len(dispatch.ranges) != kernel.buffers or not dispatch.written or dispatch.groups < 1:
         yield f"{dispatch.label} does not match its kernel"
     if kernel.threads > target.max_threads or (kernel.subgroup and kernel.threads % kernel.subgroup):

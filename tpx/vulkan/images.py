@@ -12,31 +12,13 @@ from tpx.vulkan.context import Context
 _FORMAT = vk.VK_FORMAT_R32_SFLOAT
 _COLOUR = vk.VK_IMAGE_ASPECT_COLOR_BIT
 _ALL_LAYERS = {"aspectMask": _COLOUR, "levelCount": 1, "layerCount": 0xFFFFFFFF}
-_COPY = vk.VK_PIPELINE_STAGE_TRANSFER_BIT
-_DEVICE = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | _COPY
+_DEVICE = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
 _WRITES = vk.VK_ACCESS_SHADER_WRITE_BIT | vk.VK_ACCESS_TRANSFER_WRITE_BIT
-_ACCESSES = _WRITES | vk.VK_ACCESS_SHADER_READ_BIT | vk.VK_ACCESS_TRANSFER_READ_BIT
-_FILLING = vk.VK_IMAGE_LAYOUT_TRANSFER_DST_OPTIMAL
-_FILLED = vk.VK_IMAGE_LAYOUT_SHADER_READ_ONLY_OPTIMAL
+_LAYOUT = vk.VK_IMAGE_LAYOUT_GENERAL
 
 
 def _rounded_up(count: int, unit: int) -> int:
     return -(-count // unit) * unit
-
-
-def _change_layout(command: Any, image: Any, old: int, new: int, accesses: int) -> None:
-    """Also orders the arena's buffer, which holds the source and at other times these very bytes."""
-    memory = struct("VkMemoryBarrier", srcAccessMask=_WRITES, dstAccessMask=_ACCESSES)
-    change = struct(
-        "VkImageMemoryBarrier",
-        srcAccessMask=_WRITES,
-        dstAccessMask=accesses,
-        oldLayout=old,
-        newLayout=new,
-        image=image,
-        subresourceRange=_ALL_LAYERS,
-    )
-    vk.vkCmdPipelineBarrier(command, _DEVICE, _DEVICE, 0, 1, memory, 0, ffi.NULL, 1, change)
 
 
 class Images:
@@ -55,22 +37,21 @@ class Images:
 
     def descriptor(self, place: Range, shape: Shape) -> tuple[Any, Any, int]:
         """The fields of a VkDescriptorImageInfo."""
-        return self._sampler, self._views[place, shape], _FILLED
+        return self._sampler, self._views[place, shape], _LAYOUT
 
-    def record_filling(self, command: Any, source: Range, place: Range, shape: Shape) -> None:
-        (layers, height, width), image = shape, self._images[place, shape]
-        region = struct(
-            "VkBufferImageCopy",
-            bufferOffset=source.offset,
-            imageSubresource={"aspectMask": _COLOUR, "layerCount": layers},
-            imageExtent=(width, height, 1),
+    def record_emptying(self, command: Any, place: Range, shape: Shape) -> None:
+        """Before each filling, since other tensors may have used the memory after the last."""
+        accesses = {"srcAccessMask": _WRITES, "dstAccessMask": vk.VK_ACCESS_SHADER_WRITE_BIT}
+        change = struct(
+            "VkImageMemoryBarrier",
+            oldLayout=vk.VK_IMAGE_LAYOUT_UNDEFINED,
+            newLayout=_LAYOUT,
+            image=self._images[place, shape],
+            subresourceRange=_ALL_LAYERS,
+            **accesses,
         )
-        # Other tensors may have used the memory since the image was last filled.
-        _change_layout(
-            command, image, vk.VK_IMAGE_LAYOUT_UNDEFINED, _FILLING, vk.VK_ACCESS_TRANSFER_WRITE_BIT
-        )
-        vk.vkCmdCopyBufferToImage(command, self._arena.handle, image, _FILLING, 1, region)
-        _change_layout(command, image, _FILLING, _FILLED, vk.VK_ACCESS_SHADER_READ_BIT)
+        memory = struct("VkMemoryBarrier", **accesses)
+        vk.vkCmdPipelineBarrier(command, _DEVICE, _DEVICE, 0, 1, memory, 0, ffi.NULL, 1, change)
 
     def _place(self, place: Range, shape: Shape) -> None:
         (layers, height, width), device = shape, self._context.device
@@ -84,7 +65,7 @@ class Images:
             arrayLayers=layers,
             samples=vk.VK_SAMPLE_COUNT_1_BIT,
             tiling=vk.VK_IMAGE_TILING_OPTIMAL,
-            usage=vk.VK_IMAGE_USAGE_TRANSFER_DST_BIT | vk.VK_IMAGE_USAGE_SAMPLED_BIT,
+            usage=vk.VK_IMAGE_USAGE_STORAGE_BIT | vk.VK_IMAGE_USAGE_SAMPLED_BIT,
         )
         needs = struct("VkMemoryRequirements")
         vk.vkGetImageMemoryRequirements(device, image, needs)

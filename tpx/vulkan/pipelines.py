@@ -15,6 +15,7 @@ from tpx.vulkan.context import Context
 PUSH_BYTES = 128  # the least that a device offers
 COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
 STORAGE = vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER
+FILLED = vk.VK_DESCRIPTOR_TYPE_STORAGE_IMAGE
 SAMPLED = vk.VK_DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER
 
 Bindings = tuple[tuple[int, int], ...]  # the slot and the type of each descriptor
@@ -121,7 +122,8 @@ class PipelineFactory:
 
     def _layout(self, kernel: Kernel) -> Layout:
         slots = kernel.images if kernel.by_address else range(kernel.buffers)
-        bindings = tuple((slot, SAMPLED if slot in kernel.images else STORAGE) for slot in slots)
+        image = FILLED if kernel.fills_image else SAMPLED
+        bindings = tuple((slot, image if slot in kernel.images else STORAGE) for slot in slots)
         with self._layouts_lock:
             if bindings not in self._layouts:
                 self._layouts[bindings] = self._new_layout(bindings)

@@ -10,7 +10,7 @@ from tpx.vulkan.buffer import Buffer
 from tpx.vulkan.calls import check, create, ffi, struct, vk
 from tpx.vulkan.context import Context
 from tpx.vulkan.images import Images
-from tpx.vulkan.pipelines import COMPUTE, SAMPLED, STORAGE, Pipeline
+from tpx.vulkan.pipelines import COMPUTE, FILLED, SAMPLED, STORAGE, Pipeline
 
 _BIND_POINT = vk.VK_PIPELINE_BIND_POINT_COMPUTE
 _SHADER = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
@@ -81,9 +81,9 @@ class Recorder:
 
     def dispatch(self, command: Any, dispatch: Dispatch, groups: range) -> None:
         """Run these of the dispatch's workgroups."""
-        if dispatch.kernel is None:
-            self.images.record_filling(command, dispatch.ranges[0], dispatch.ranges[1], dispatch.images[0][1])
-            return
+        if self._kernels[dispatch.kernel].fills_image and groups.start == 0:
+            for slot, shape in dispatch.images:
+                self.images.record_emptying(command, dispatch.ranges[slot], shape)
         pipeline = self._pipelines[dispatch.kernel]
         vk.vkCmdBindPipeline(command, _BIND_POINT, pipeline.handle)
         addresses = []
@@ -134,9 +134,10 @@ class Recorder:
         if len(self._descriptors) % _SETS_IN_POOL == 0:
             total = _SETS_IN_POOL * self._context.adapter.target.max_bindings
             sizes = [
-                struct("VkDescriptorPoolSize", type=t, descriptorCount=total) for t in (STORAGE, SAMPLED)
+                struct("VkDescriptorPoolSize", type=t, descriptorCount=total)
+                for t in (STORAGE, SAMPLED, FILLED)
             ]
-            pool = create("DescriptorPool", device, maxSets=_SETS_IN_POOL, poolSizeCount=2, pPoolSizes=sizes)
+            pool = create("DescriptorPool", device, maxSets=_SETS_IN_POOL, poolSizeCount=3, pPoolSizes=sizes)
             self._descriptor_pools.append(pool)
         info = struct(
             "VkDescriptorSetAllocateInfo",

@@ -100,8 +100,7 @@ def _step_rows(steps: Sequence[Step], numbers: Iterator[int], indent: str) -> It
         if isinstance(step, Level):
             names = itertools.chain([str(next(numbers))], itertools.repeat(""))
             for name, dispatch in zip(names, step.dispatches, strict=False):
-                kernel = "copy" if dispatch.kernel is None else f"k{dispatch.kernel}"
-                yield [indent + name, kernel, f"{dispatch.groups:,}", summarised(dispatch)]
+                yield [indent + name, f"k{dispatch.kernel}", f"{dispatch.groups:,}", summarised(dispatch)]
         else:
             yield [f"{indent}┌", "", "", f"repeat {'at most ' * bool(step.stop)}{step.iterations:,} times"]
             yield from _step_rows(step.bodies[0], numbers, f"{indent}│ ")
