@@ -117,6 +117,13 @@ def test_memory_comes_from_a_heap_that_can_hold_it(vulkan):
         choose(4097)
 
 
+@pytest.mark.parametrize("seconds", [1e-4, 60])
+def test_polling_a_fence_ends_in_time_or_with_the_work(seconds, least, driver, monkeypatch):
+    monkeypatch.setattr(least._context, "_poll_seconds", seconds)
+    run_program(least)
+    assert driver.calls["vkGetFenceStatus"]
+
+
 def test_a_queue_without_timestamps(least, monkeypatch):
     monkeypatch.setattr(least.adapter, "timestamp_bits", 0)
     with tpx.loads("x: f32[9]\noutput(y=x * 2)", device=least).compile(x=1) as run:

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,12 +11,14 @@ from tpx.vulkan.adapters import COOPERATIVE_MATRIX, PORTABILITY_SUBSET, PUSH_DES
 from tpx.vulkan.calls import check, create, ffi, struct, vk
 
 _WAIT_SLICE_NS = 50_000_000  # Python sees Ctrl-C only between calls
+_POLL_SECONDS = 200e-6  # waking from the driver's wait adds 30 µs to a short submit
 
 
 class Context:
     def __init__(self, adapter: Adapter, push_descriptors: bool = True, shared_memory: bool = True) -> None:
         """The flags allow the faster ways, where the device offers them."""
         self.adapter = adapter
+        self._poll_seconds = 0 if adapter.kind == "software" else _POLL_SECONDS  # it needs the core
         self._process = os.getpid()
         self.shares_memory = shared_memory and adapter.kind in ("integrated", "software")
         wanted = {PORTABILITY_SUBSET}
@@ -69,6 +72,9 @@ class Context:
             check(vk.vkQueueSubmit(self._queue, 1, info, fence), "submit work")
 
     def wait(self, fence: Any) -> None:
+        deadline = time.perf_counter() + self._poll_seconds
+        while time.perf_counter() < deadline and vk.vkGetFenceStatus(self.device, fence) == vk.VK_NOT_READY:
+            pass
         while (result := vk.vkWaitForFences(self.device, 1, [fence], True, _WAIT_SLICE_NS)) == vk.VK_TIMEOUT:
             pass
         check(result, "finish the program")
