@@ -1,6 +1,7 @@
 """Devices for tests. Each test runs under the validation layers, if installed, and fails if they speak."""
 
 import functools
+import gc
 import os
 import signal
 import tempfile
@@ -19,6 +20,7 @@ validation_log = Path(scratch.name, "validation.log")
 
 os.environ["TPX_CACHE_DIR"] = str(Path(scratch.name, "cache"))
 os.environ.pop("TPX_DEVICE", None)
+gc.set_threshold(100_000)  # as the command does; the default costs a fifth of the time to compile
 # A shell starts background jobs with Ctrl-C ignored, which the commands that tests interrupt would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -49,16 +49,14 @@ class Expr:
 
     def __add__(self, other: Expr | int) -> Expr:
         if isinstance(other, int):
-            return Expr(self.terms, self.constant + other) if other else self
+            return _affine(self, 1, other) if other else self
         return _sum(self, other)
 
     def __sub__(self, other: Expr | int) -> Expr:
         return self + other * -1
 
     def __mul__(self, scale: int) -> Expr:
-        if scale == 1:
-            return self
-        return Expr(((atom, factor * scale) for atom, factor in self.terms), self.constant * scale)
+        return self if scale == 1 else _affine(self, scale, 0)
 
     def __floordiv__(self, divisor: int) -> Expr:
         return _divide(self, divisor)[0]
@@ -134,6 +132,11 @@ def reshaped(index: Index, shape: Shape, new_shape: Shape) -> Index:
                 start = end
                 break
     return (*result, *[ZERO] * (len(new_shape) - len(result)))
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _affine(x: Expr, scale: int, shift: int) -> Expr:
+    return Expr(((atom, factor * scale) for atom, factor in x.terms), x.constant * scale + shift)
 
 
 @functools.lru_cache(maxsize=1 << 16)
