@@ -66,6 +66,10 @@ CASES = {
         "conv2d(a, b, padding=3, groups=4), avg_pool2d(a, 5, stride=1), max_pool2d(a, 3, stride=1)",
         {"a": (2, 4, 33, 36), "b": (4, 1, 7, 7)},
     ),
+    "strided windows": (
+        "conv2d(a, b, stride=2, padding=2, groups=8)",
+        {"a": (8, 8, 45, 71), "b": (8, 1, 5, 5)},
+    ),
     "scatter": (
         "scatter_add(zeros((700, 3)), i32(abs(a[:, 0]) ** 3) % 700, a)",
         {"a": (20000, 3)},

@@ -10,12 +10,13 @@ from tpx.kernels.glsl import shader
 from tpx.kernels.group import Group, Shader
 from tpx.kernels.index import Within, flatten, unflatten, variable
 from tpx.kernels.scalars import Scalars
-from tpx.kernels.stores import store, store_members
+from tpx.kernels.stores import compute_members, store, store_members
 from tpx.kernels.views import with_position
 from tpx.target import Target
 
 THREADS = 256
 SMALL_THREADS = 64  # spreads a small tensor over more cores
+STACKED_ROWS = 6
 
 
 def generate(group: Group, target: Target) -> Shader:
@@ -24,6 +25,8 @@ def generate(group: Group, target: Target) -> Shader:
         count, label = _patch(code, group), "in place"
     elif (axis := _transposed_axis(group)) is not None:
         count, label = _transposing(code, group, axis, target), "transposing"
+    elif rows := _stacked_rows(group, target):
+        count, label = _stacked(code, group, rows), f"{rows} high"
     else:
         lanes = _lanes(group, target)
         count, label = _flat(code, group, lanes), f"{lanes} wide"
@@ -38,12 +41,16 @@ def is_patch(group: Group) -> bool:
     return len(group.members) == 1 and node.op == "update" and group.overwrites.get(node) is node.args[0]
 
 
+def _has_windows(group: Group) -> bool:
+    inlined = postorder(group.members, lambda node: () if node in group.inputs else node.args)
+    return any("unrolled" in node.attrs for node in inlined if node not in group.inputs)
+
+
 def _lanes(group: Group, target: Target) -> int:
     """Wide threads save instructions; narrow ones finish sooner when they cannot fill the device anyway."""
     if group.size < target.busy_threads:
         return 1
-    inlined = postorder(group.members, lambda node: () if node in group.inputs else node.args)
-    if group.shape[-1] % 4 and any("unrolled" in node.attrs for node in inlined if node not in group.inputs):
+    if group.shape[-1] % 4 and _has_windows(group):
         return 1  # windows that may lie in different rows share no loads, and only spread them out
     return 8 if all(node.dtype.itemsize == 2 for node in group.outputs) else 4
 
@@ -59,6 +66,38 @@ def _flat(code: Scalars, group: Group, lanes: int) -> int:
             last = variable("extra", tail) + whole * lanes
             store_members(code, group, group.outputs, [unflatten(last, group.shape)])
     return whole + tail
+
+
+def _stacked_rows(group: Group, target: Target) -> int:
+    """How many rows a thread takes, where their windows overlap and a row's cannot be loaded as vectors."""
+    if math.prod(group.shape[-2:-1]) == 1 or group.size < 2 * target.busy_threads or not _has_windows(group):
+        return 0
+    (*outer, height, width), node = group.shape, group.outputs[0]
+    corner = [variable(f"axis{axis}", extent) for axis, extent in enumerate(outer)]
+    row, column = variable("row", height - 1), variable("quad", width // 4) * 4
+    elements = [(node, group.index_of(node, (*corner, row + i, column))) for i in range(2)]
+    position = access.main_position(group.inputs, *elements[0])
+    if position is None or (width % 4 == 0 and not (position % 4).terms):
+        return 0
+    one, two = (len(access.reads(group.inputs, elements[:count])) for count in (1, 2))
+    return -(-height // -(-height // STACKED_ROWS)) if two < 2 * one else 0
+
+
+def _stacked(code: Scalars, group: Group, rows: int) -> int:
+    """Each thread takes a few elements of one column."""
+    *outer, height, width = group.shape
+    grid = (*outer, -(-height // rows), width)
+    with code.block(f"if (thread < {math.prod(grid)})"):
+        *corner, block, column = unflatten(variable("thread", math.prod(grid)), grid)
+        places = [Within(block * rows + i, height) for i in range(rows)]
+        results = [
+            compute_members(code, group, group.outputs, [(*corner, at.value, column)]) for at in places
+        ]
+        for place, values in zip(places, results, strict=True):
+            with code.block(f"if ({code.holds([place]) or 'true'})"):
+                for node in group.outputs:
+                    store(code, node, values[node])
+    return math.prod(grid)
 
 
 def _transposed_axis(group: Group) -> int | None:
