@@ -56,9 +56,10 @@ CASES = {
         {"a": (64, 3), "b": (3, 150), "c": (150, 150)},
     ),
     "running sums": (
-        "cumsum(a, axis=0), cumsum(a, axis=1) * 2, cumsum(reshape(a > 0, -1), axis=0)",
+        "cumsum(a, axis=0), cumsum(a, axis=1) * 2, cumsum(reshape(a > 0, -1))",
         {"a": (301, 68)},
     ),
+    "running sums of tall columns": ("cumsum(reshape(a.T, (-1, 2)), axis=0)", {"a": (301, 68)}),
     "sorting": ("sort(a), argsort(round(a), axis=0), topk(a, 3)", {"a": (3, 5003)}),
     "few of many": ("topk(round(a * 4), 5), topk(a[0], 300, largest=False)", {"a": (2, 30011)}),
     "turned over": ("sum(abs(a.T)), var(a.T), max(a.T * 2, axis=1)", {"a": (50001, 6)}),

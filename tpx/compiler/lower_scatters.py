@@ -90,8 +90,9 @@ def lower_segment_sum(node: Node, target: Target) -> Node:
     outer, inner = math.prod(node.shape[:axis]), math.prod(node.shape[axis + 1 :])
     length, count, is_shared = terms.shape[axis], node.shape[axis], index.size == terms.shape[axis]
     tile = bin_tile((outer, length, inner), count, node.dtype, target)
-    if tile and is_shared and tile.lines < min(inner // 2, NEIGHBOURS):
-        tile = None  # sorting moves such rows whole
+    whole_rows = is_shared and outer == 1 and inner >= WIDE_ROW
+    if tile and whole_rows and (tile.lines < NEIGHBOURS or tile.longest < min(length, 4 * count)):
+        tile = None  # it would read slivers of the rows, or write nearly as many partial sums as terms
     if _is_cheap_to_compare(length, count, outer * inner, 1 if tile else SORTING_LEVELS, target):
         return _compared(terms, index, count, axis, target)
 

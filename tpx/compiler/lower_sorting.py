@@ -53,7 +53,8 @@ def _radix_pass(keys: Node, positions: Node, shift: int, bits: int, target: Targ
 
 def in_order(keys: Node, target: Target, bits: int = 32) -> tuple[Node, Node]:
     """Keys [rows, length] in stable order, and where each came from. Only their low `bits` differ."""
-    if keys.shape[1] <= SORT_BLOCK:
+    # The network's cost grows with its size, which tells once it outweighs the radix sort's levels.
+    if keys.shape[1] <= (SORT_BLOCK // 2 if keys.size > 16 * target.busy_threads else SORT_BLOCK):
         return _planes(Node("sort_blocks", (keys,), (2, *keys.shape), I32))
     keys = stored(keys)  # two kernels must see the very same digits
     positions, each = iota(keys.shape, 1), -(-bits // -(-bits // DIGIT_BITS))

@@ -89,7 +89,8 @@ def _layout(group: Group, first: Node, revisits: bool, target: Target) -> Layout
     if not target.software:
         wanted = max(wanted, 1 if across else min(steps / 4, 32) if steps > 8 else 1)
         if revisits or not across:
-            wanted = max(wanted, min(columns * per_thread / (HELD_ELEMENTS // 2), 1024 if revisits else 512))
+            most = 1024 if revisits else 512 if per_thread == 1 else 128
+            wanted = max(wanted, min(columns * per_thread / (HELD_ELEMENTS // 2), most))
     # For accuracy, and for drivers that cap loops.
     wanted = max(wanted, math.sqrt(columns) / CHAIN, steps / 4096)
     team = min(power_of_two_above(min(wanted, steps)), power_of_two_below(target.max_threads / neighbours))

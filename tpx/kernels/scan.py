@@ -1,5 +1,6 @@
 """The kernel for running sums."""
 
+import math
 from typing import NamedTuple
 
 from tpx.dtypes import Shape
@@ -14,6 +15,7 @@ from tpx.target import Target
 
 THREADS = 128  # which every device allows
 FEW_TURNS = 8  # which take no longer than the two further levels of a row in parts
+FEW_NEIGHBOURS = 4  # rows side by side in memory, too few for a thread on each to load whole sectors
 MOST_TURNS = 64  # for accuracy
 
 
@@ -30,14 +32,13 @@ class Walk(NamedTuple):
         return self.team * self.width * self.steps * self.turns
 
 
-def _is_innermost(shape: Shape, axis: int) -> bool:
-    return max(shape[axis + 1 :], default=1) == 1
-
-
 def walk_for(shape: Shape, axis: int, target: Target) -> Walk:
-    lines, innermost = Group("scan", shape, (axis,)), _is_innermost(shape, axis)
-    width = 4 if innermost and lines.columns % 4 == 0 else 1
-    vectors, shuffles = lines.columns // width, innermost and target.subgroup and not target.software
+    lines, inner = Group("scan", shape, (axis,)), math.prod(shape[axis + 1 :])
+    width = 4 if inner == 1 and lines.columns % 4 == 0 else 1
+    vectors, shuffles = (
+        lines.columns // width,
+        inner <= FEW_NEIGHBOURS and target.subgroup and not target.software,
+    )
     team = min(power_of_two_above(vectors / 4), target.subgroup, THREADS) if shuffles else 1
     turns = -(-vectors // (team * (CHAIN // 2 if width > 1 else CHAIN)))
     steps, threads = -(-vectors // (team * turns)), lines.rows * team
@@ -66,7 +67,7 @@ def generate(group: Group, target: Target) -> Shader:
         rows=lines.rows,
         parts=starts.columns,
         vectors=lines.columns // walk.width,
-        innermost=_is_innermost(x.shape, axis),
+        innermost=math.prod(x.shape[axis + 1 :]) == 1,
         fetch=accessors.fetch_values(group, buffers, x, indices),
         fetch_before=accessors.fetch_values(group, buffers, before, [start]),
         finish=accessors.finish(group, buffers, indices),

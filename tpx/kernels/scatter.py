@@ -71,6 +71,8 @@ def range_sum(group: Group, target: Target) -> Shader:
     width, run = (4, 1) if columns % 4 == 0 else (1, min(columns, 4))
     vectors = columns // width
     team = -(-vectors // run)
+    # Several ranges in a workgroup share the cache, which matters to an epilogue that reads across them.
+    threads = min(MOST_THREADS, target.max_threads) if ranges * team > target.busy_threads else THREADS
 
     def indices(rows: int) -> list[Index]:
         return [(variable("row", rows), variable("vector", vectors) * width + i) for i in range(width)]
@@ -78,8 +80,8 @@ def range_sum(group: Group, target: Target) -> Shader:
     return shader(
         "range_sum.comp",
         buffers,
-        THREADS,
-        -(-ranges * team // THREADS),
+        threads,
+        -(-ranges * team // threads),
         f"{ranges} ranges",
         scalar=GLSL_TYPES[node.dtype],
         ranges=ranges,
