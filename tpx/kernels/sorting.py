@@ -31,9 +31,8 @@ class RadixTile(NamedTuple):
 
 def radix_tile(rows: int, length: int, target: Target) -> RadixTile:
     team = min(target.subgroup or WIDEST_TEAM, WIDEST_TEAM)
-    threads = min(team * MOST_TEAMS, target.max_threads)
-    # Half of the shared memory is left for the digits' offsets, and for other workgroups.
-    threads = min(threads, max(target.shared_bytes // (8 * MOST_HELD), THREADS))
+    # A team has two words for each digit. As much again is left for the offsets, and for other workgroups.
+    threads = team * min(MOST_TEAMS, target.max_threads // team, target.shared_bytes // (16 << DIGIT_BITS))
     held = min(max(rows * length // (threads * target.cores), MOST_HELD // 4), MOST_HELD)
     tiles = -(-length // (threads * held))
     return RadixTile(team, threads // team, -(-length // (threads * tiles)))
