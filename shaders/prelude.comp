@@ -12,7 +12,7 @@
 {% endif %}
 {% if buffers.by_address %}
 #extension GL_EXT_buffer_reference : require
-#extension GL_EXT_buffer_reference_uvec2 : require
+#extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
 {% endif %}
 {% if uses_matrices %}
 #extension GL_KHR_cooperative_matrix : require
@@ -33,7 +33,7 @@ layout(push_constant) uniform Launch {
     int first_group; // a long dispatch is cut into several
     int zero;        // which the driver cannot fold
 {% if buffers.by_address %}
-    uvec2 addresses[{{ buffers.nodes | length }}];
+    uint64_t addresses[{{ buffers.nodes | length }}];
 {% endif %}
 } launch;
 
@@ -49,13 +49,6 @@ layout(push_constant) uniform Launch {
 {% for slot, type in buffers.types | sort %}
 layout(buffer_reference, buffer_reference_align = {{ types[type] }}) {{ "" if slot in buffers.written else "restrict readonly " }}buffer T{{ slot }}_{{ type }} { {{ type }} items[]; };
 {% endfor %}
-
-uvec2 locate(int tensor, uint position, uint bytes) {
-    uint high, low, carry;
-    umulExtended(position, bytes, high, low);
-    low = uaddCarry(launch.addresses[tensor].x, low, carry);
-    return uvec2(low, launch.addresses[tensor].y + high + carry);
-}
 {% else %}
 {% for slot, type in buffers.types | sort %}
 {# Drivers may take two views of one binding for different memory, unless they are decorated as Aliased. #}

@@ -12,7 +12,6 @@ from tpx.target import Target
 
 PADDING = 16  # every tensor's range is a multiple of this, so a four-word access never leaves it
 MAX_ADDRESSES = 15  # that fit in the push constants
-FAR_BYTES = 1 << 30  # towards 2³¹ a driver's own byte offsets may overflow
 TYPE_BYTES = {"uint8_t": 1, "float16_t": 2, "uint": 4, "uvec2": 8, "uvec4": 16}
 WORDS = {1: "uint", 2: "uvec2", 4: "uvec4"}
 
@@ -36,16 +35,26 @@ def most_tensors(nodes: Iterable[Node], target: Target) -> int:
     return max(target.max_bindings // windows, Target().max_bindings)
 
 
+class Place(NamedTuple):
+    """A position in an array. Accesses with one `base` share the work of finding their address."""
+
+    base: str  # GLSL that is never negative
+    offset: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.base} + {self.offset}" if self.offset else self.base
+
+
 class Home(NamedTuple):
     """Memory that holds a tensor's elements from the row-major position `first` on."""
 
-    element: Callable[[str, str], str]  # (GLSL type, position in an array of that type) -> an lvalue
+    element: Callable[[str, Place], str]  # (GLSL type, position in an array of that type) -> an lvalue
     size: int  # in bytes
     first: Expr = ZERO
     counts: tuple[int, ...] = (4, 2, 1)  # the words that one access can take
     windows: tuple["Home", ...] = ()  # its parts, if it takes several bindings; then `element` only reads
 
-    def change(self, glsl_type: str, position: str, statement: str) -> str:
+    def change(self, glsl_type: str, position: Place, statement: str) -> str:
         """`statement` with the element in place of its `{}`."""
         if not self.windows:
             return statement.format(self.element(glsl_type, position))
@@ -53,17 +62,17 @@ class Home(NamedTuple):
         return " else ".join(f"if ({test}) {statement.format(place)}" for test, place in places)
 
 
-def _places(windows: Iterable[Home], glsl_type: str, position: str) -> Iterator[tuple[str, str]]:
+def _places(windows: Iterable[Home], glsl_type: str, position: Place) -> Iterator[tuple[str, str]]:
     """For each window, the condition that the position is in no later one, and an lvalue inside it."""
     start = 0
     for window in windows:
         length = window.size // TYPE_BYTES[glsl_type]
-        inside = f"min(uint({position}) - {start}u, {length - 1}u)"
+        inside = Place(f"min(uint({position}) - {start}u, {length - 1}u)")
         start += length
         yield f"uint({position}) < {start}u", window.element(glsl_type, inside)
 
 
-def _read_any(windows: Iterable[Home], glsl_type: str, position: str) -> str:
+def _read_any(windows: Iterable[Home], glsl_type: str, position: Place) -> str:
     *others, (_, last) = _places(windows, glsl_type, position)
     return f"({''.join(f'{test} ? {place} : ' for test, place in others)}{last})"
 
@@ -109,10 +118,9 @@ class Buffers:
         )
         return Home(partial(_read_any, windows), size, windows=windows)
 
-    def _element(self, slot: int, glsl_type: str, position: str) -> str:
+    def _element(self, slot: int, glsl_type: str, position: Place) -> str:
         self.types[slot, glsl_type] = None
-        if self.by_address and self.nodes[slot].nbytes >= FAR_BYTES:
-            return f"T{slot}_{glsl_type}(locate({slot}, {position}, {TYPE_BYTES[glsl_type]}u)).items[0]"
-        if self.by_address:
-            return f"T{slot}_{glsl_type}(launch.addresses[{slot}]).items[{position}]"
-        return f"t{slot}_{glsl_type}[{position}]"
+        if not self.by_address:
+            return f"t{slot}_{glsl_type}[{position}]"
+        base = f"launch.addresses[{slot}] + uint64_t(uint({position.base})) * {TYPE_BYTES[glsl_type]}u"
+        return f"T{slot}_{glsl_type}({base}).items[{position.offset}]"

@@ -7,12 +7,12 @@ from contextlib import contextmanager
 
 from tpx.ir.node import Node
 from tpx.kernels import access
-from tpx.kernels.buffers import Buffers, Home
+from tpx.kernels.buffers import Buffers, Home, Place
 from tpx.kernels.chain_plan import product_share
 from tpx.kernels.glsl import shader
 from tpx.kernels.group import Chain, Group, Shader
 from tpx.kernels.index import ZERO, Expr, Within, flatten, unflatten, variable
-from tpx.kernels.product import Operands
+from tpx.kernels.operands import Operands
 from tpx.kernels.reduce import Layout, RowWriter, power_of_two_above, power_of_two_below
 from tpx.kernels.scalars import COMBINERS, GLSL_TYPES, Scalars, operation
 from tpx.kernels.stores import store_members

@@ -19,12 +19,13 @@ import numpy as np
 from tpx.dtypes import BOOL, F16, F32, I32, U8, DType
 from tpx.ir.node import Node, Number
 from tpx.ir.table import ELEMENTWISE, PRIMITIVES
-from tpx.kernels.buffers import WORDS, Buffers, Home, padded_bytes
+from tpx.kernels.buffers import WORDS, Buffers, Home, Place, padded_bytes
 from tpx.kernels.index import ZERO, Atom, Expr, Index, Within, flatten, unflatten, variable
 from tpx.kernels.views import VIEWS, with_position
 
 GLSL_TYPES = {BOOL: "bool", U8: "int", I32: "int", F16: "float", F32: "float"}
 CHAIN = 16  # terms added in sequence before they join the running total
+MAX_OFFSET = 1 << 19  # vectors that a load or store instruction can add to its address
 COMBINERS = {"sum": "add", "prod": "mul", "max": "maximum", "min": "minimum"}
 _EXACT = {"where", "minimum", "maximum", "relu", "abs", "floor", "ceil", "round", "sign", "and", "or", "xor"}
 _FOUR_AT_ONCE = {"sin", "cos"}
@@ -112,6 +113,10 @@ class Scalars:
         parts = [self._atom(atom) + (f" * {factor}" if factor != 1 else "") for atom, factor in expr.terms]
         parts += [str(expr.constant)] if expr.constant or not parts else []
         return " + ".join(parts).replace("+ -", "- ")
+
+    def place(self, position: Expr) -> Place:
+        offset = max(min(position.constant, position.low), 0) % MAX_OFFSET
+        return Place(self.integer(position - offset), offset)
 
     def _atom(self, atom: Atom) -> str:
         if atom.operand is None:
@@ -277,10 +282,10 @@ class Scalars:
 
     def word_place(self, home: Home, first: Expr, count: int) -> str:
         """The `first`-th vector of `count` words. Masked elements and idle threads may ask out of range."""
-        limit, position = home.size // (4 * count), self.integer(first)
-        if not Within(first, limit).always:
-            position = f"min(uint({position}), {limit - 1}u)"
-        return home.element(WORDS[count], position)
+        limit = home.size // (4 * count)
+        if Within(first, limit).always:
+            return home.element(WORDS[count], self.place(first))
+        return home.element(WORDS[count], Place(f"min(uint({self.integer(first)}), {limit - 1}u)"))
 
     def _load(self, node: Node, index: Index) -> str:
         home, packed = self.home(node), 4 // node.dtype.itemsize

@@ -46,7 +46,7 @@ def _store_in(code: Scalars, home: Home, dtype: DType, left: dict[Expr, str]) ->
                 items = [left.pop(position) for position in run]
                 words = ", ".join(_word(items[i : i + packed], dtype) for i in range(0, span, packed))
                 vector = words if count == 1 else f"{WORDS[count]}({words})"
-                code.line(home.change(WORDS[count], code.integer(flat // span), f"{{}} = {vector};"))
+                code.line(home.change(WORDS[count], code.place(flat // span), f"{{}} = {vector};"))
     for flat, value in left.items():
         _store_part_of_word(code, home, dtype, flat, value)
 
@@ -65,12 +65,12 @@ def _store_part_of_word(code: Scalars, home: Home, dtype: DType, flat: Expr, val
     assert code.buffers
     target, bits = code.buffers.target, 8 * dtype.itemsize
     if dtype == F16 and target.storage16:
-        code.line(home.change("float16_t", code.integer(flat), f"{{}} = float16_t({value});"))
+        code.line(home.change("float16_t", code.place(flat), f"{{}} = float16_t({value});"))
     elif dtype != F16 and target.storage8:
-        code.line(home.change("uint8_t", code.integer(flat), f"{{}} = uint8_t(uint({value}));"))
+        code.line(home.change("uint8_t", code.place(flat), f"{{}} = uint8_t(uint({value}));"))
     else:
         # The rest of the word belongs to other threads.
-        word = code.integer(flat // (32 // bits))
+        word = code.place(flat // (32 // bits))
         shift = code.integer(flat % (32 // bits) * bits)
         code.line(home.change("uint", word, f"atomicAnd({{}}, ~({(1 << bits) - 1}u << ({shift})));"))
         code.line(home.change("uint", word, f"atomicOr({{}}, ({_word([value], dtype)}) << ({shift}));"))

@@ -120,6 +120,12 @@ class Adapter:
                 offered[name] = {field: bool(getattr(result, field)) for field in fields}
         return offered
 
+    @functools.cached_property
+    def has_int64(self) -> bool:
+        features = struct("VkPhysicalDeviceFeatures")
+        vk.vkGetPhysicalDeviceFeatures(self.handle, features)
+        return bool(features.shaderInt64)
+
     def _has(self, *features: str) -> bool:
         return all(any(fields.get(name) for fields in self.features.values()) for name in features)
 
@@ -143,7 +149,7 @@ class Adapter:
             max_binding_bytes=limits.maxStorageBufferRange,
             alignment=limits.minStorageBufferOffsetAlignment,
             subgroup=subgroup,
-            device_address=self._has("bufferDeviceAddress"),
+            device_address=self._has("bufferDeviceAddress") and self.has_int64,
             storage8=self._has("storageBuffer8BitAccess"),
             storage16=self._has("storageBuffer16BitAccess"),
             preserves_nan=self.version >= VERSION_1_2

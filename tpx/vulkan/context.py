@@ -40,6 +40,7 @@ class Context:
             "Device",
             adapter.handle,
             pNext=features,
+            pEnabledFeatures=struct("VkPhysicalDeviceFeatures", shaderInt64=adapter.has_int64),
             queueCreateInfoCount=1,
             pQueueCreateInfos=queue,
             enabledExtensionCount=len(extensions),
