@@ -20,6 +20,7 @@ MAX_NODES = 256  # that one kernel computes, inlined ones included
 MAX_COST = 2000  # of those nodes, in machine instructions; drivers take minutes over much longer kernels
 MAX_REDUCTIONS = 8  # before a dependent one starts a new kernel, since each pass redoes the work of the last
 SMALL = 1 << 14  # elements of a kernel whose launch costs more than its work
+LARGE_BYTES = 1 << 25
 FEW_ROWS = 64
 SIBLINGS = 8  # recent readers of an input that a node tries to join
 
@@ -114,8 +115,12 @@ class _Fuser:
         if buffers > self.max_buffers or _too_long(task.nodes.union(inlined)):
             return False
         shared = (x for x in (*sources, *inlined) if x in group.inputs or x in task.nodes)
-        if task not in producers and group.size > SMALL and not any(2 * x.size >= group.size for x in shared):
-            return False  # large siblings gain only by sharing a load or some work
+        sharing = any(x in group.inputs for x in sources) and any(2 * x.size >= group.size for x in shared)
+        if task not in producers and group.size > SMALL and not sharing:
+            return False  # large siblings gain only by sharing a load, or some work on one
+        own = (x for x in sources if x not in group.inputs and x.op not in LEAVES)
+        if task not in producers and any(x.nbytes >= LARGE_BYTES for x in own):
+            return False  # they would all have to be alive at once
 
         if takes_rows(node) and group.kind in ("map", "reduce"):
             if task in producers and sum(x.op == "reduce" for x in group.row_members) >= MAX_REDUCTIONS:
