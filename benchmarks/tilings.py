@@ -1,6 +1,6 @@
 """Times many tilings of many products, as data for the constants of tpx/kernels/product_cost.py.
 
-python3 -m benchmarks.tilings timings.json --each 60
+python3 -m benchmarks.tilings timings.json --each 36
 """
 
 import argparse
@@ -10,20 +10,27 @@ import json
 import multiprocessing
 import random
 import time
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from benchmarks import random_rows
+from tpx.bench import suite
+from tpx.compiler.layouts import channels_last
+from tpx.compiler.lower import lower
 from tpx.compiler.lower_products import Choices
-from tpx.compiler.stage import build_stage
+from tpx.compiler.simplify import simplify
 from tpx.devices import open_device
 from tpx.kernels import product_cost
 from tpx.kernels.candidates import candidates
-from tpx.lang.module import parse
+from tpx.lang.module import parse, read
 from tpx.lang.trace import trace
 from tpx.tuning.search import microseconds
 from tpx.tuning.self_test import KINDS, admitting
 from tpx.tuning.trial import Trial, start
 
 CHECKED_EVERY = 101  # elements of the result
+TIMED_MILLISECONDS = 0.7
 
 
 def product(expression, a, b, dtype="f32", weights=False):
@@ -54,72 +61,89 @@ PRODUCTS = {
     "heads": product("matmul_t(a, b)", (48, 197, 64), (48, 197, 64)),
     "conv_large": convolution(32, 128, 56, 128, weights=False),
     "conv_3d": product("conv3d(a, b)", (4, 16, 48, 48, 48), (32, 16, 3, 3, 3)),
-    "conv_stem": convolution(1, 3, 224, 64, 7, 2),
-    "conv_56": convolution(1, 64, 56, 64),
-    "conv_28": convolution(1, 128, 28, 128),
-    "conv_14": convolution(1, 256, 14, 256),
-    "conv_7": convolution(1, 512, 7, 512),
     "conv_tiny": convolution(4, 6, 14, 16, 5, weights=False),
+    "half_tokens": product("a @ b", (1024, 768), (768, 1536), "f16"),
+    "half_conv": product("conv2d(a, b, padding=1)", (16, 64, 56, 56), (128, 64, 3, 3), "f16"),
+    "many_tokens": product("a @ b", (4096, 384), (384, 1536), weights=True),
+    "conv_batch": convolution(32, 256, 14, 256),
+    "conv_gradient": product("grad(sum(conv2d(a, b) ** 2), b)", (32, 32, 32, 32), (64, 32, 3, 3)),
 }
+NETWORKS = ("resnet18", "mlp_train", "lenet_train")  # of the suite; each of their products is timed
+RANDOM_SEED = 100  # so not one to publish figures for
 
 
 @functools.cache
-def trial_of(name, target):
-    choices = Choices(target, "f32", {}, {})
-    build_stage(trace(parse(PRODUCTS[name]), {}, {}).outputs, choices, True)
-    return Trial(next(iter(choices.met.values())), choices)
+def trials(target, random_count):
+    modules = {name: parse(text) for name, text in PRODUCTS.items()}
+    modules |= {name: read(suite()[name]) for name in NETWORKS}
+    modules |= {row.name: parse(row.text) for row in random_rows.draw(random_count, RANDOM_SEED)}
+    found = {}
+    for name, module in modules.items():
+        choices = Choices(target, "f32", {}, {})
+        lower(simplify(channels_last(simplify(trace(module, {}, {}).outputs, True)), True), choices)
+        found |= {f"{name} {n}": Trial(case, choices) for n, case in enumerate(choices.met.values())}
+    return found
 
 
-def plan_of(name, target, tiling):
-    return trial_of(name, target).plan(tiling)
+def plan_of(name, key, tiling):
+    return trials(*key)[name].plan(tiling)
 
 
-def expected_of(name, target):
-    trial = trial_of(name, target)
+def expected_of(name, key):
+    trial = trials(*key)[name]
     return [x.reshape(-1)[::CHECKED_EVERY].copy() for x in trial.expected(trial.random_inputs())]
 
 
 def sample(problem, target, count):
-    """For each kind of kernel, the model's favourites and as many others that it does not rule out."""
+    """For each sort of kernel, the model's favourites and as many others that it does not rule out."""
     cost = {tiling: product_cost.seconds(problem, tiling, target) for tiling in candidates(problem, target)}
-    best, chosen = min(cost.values()), []
-    for kind in ("thread", "subgroup", *KINDS):
-        ranked = sorted((tiling for tiling in cost if tiling.kind == kind), key=cost.get)
-        if ranked:
-            share = count // (6 if cost[ranked[0]] < 2 * best else 18)
-            others = [tiling for tiling in ranked[share:] if cost[tiling] < 2 * cost[ranked[0]]]
+    best, sorts, chosen = min(cost.values()), defaultdict(list), []
+    for tiling in sorted(cost, key=cost.get):
+        sorts[tiling.kind, tiling.presplit].append(tiling)
+    for ranked in sorts.values():
+        if cost[ranked[0]] < 2.5 * best:
+            share = count // (6 if cost[ranked[0]] < 1.5 * best else 18)
+            others = [tiling for tiling in ranked[share:] if cost[tiling] < 1.5 * cost[ranked[0]]]
             chosen += ranked[:share] + random.Random(0).sample(others, min(share, len(others)))
     return chosen
+
+
+def measure(device, trial, plans, expected):
+    """For each plan: its microseconds, its error as a share of the bound, and its product's microseconds."""
+    inputs, (exact, allowed) = trial.random_inputs(), expected
+    for plan in plans:
+        with contextlib.closing(start(device, plan, inputs)) as executor:
+            wrong = abs(executor.read("y")[0].reshape(-1)[::CHECKED_EVERY] - exact) / (allowed + 1e-30)
+            took = microseconds(executor, TIMED_MILLISECONDS)
+            parts = executor.profile() if executor.dispatches > 1 else []
+            yield took, float(wrong.max()), next((t for d, t in parts if d.label.startswith("product")), took)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path)
-    parser.add_argument("--each", type=int, default=60, help="tilings for each product")
-    parser.add_argument("--only", nargs="*", default=list(PRODUCTS), choices=PRODUCTS)
+    parser.add_argument("--each", type=int, default=36, help="about how many tilings for each product")
+    parser.add_argument("--random", type=int, default=35, help="shapes drawn at random")
     arguments, rows, began = parser.parse_args(), [], time.perf_counter()
     with multiprocessing.Pool() as pool:  # before the device is opened, which does not survive a fork
         device = open_device("vulkan")
-        target = admitting(device.target, KINDS)
-        expected = {name: pool.apply_async(expected_of, (name, target)) for name in arguments.only}
-        tilings = {name: sample(trial_of(name, target).problem, target, arguments.each) for name in expected}
-        plans = {n: pool.starmap_async(plan_of, [(n, target, t) for t in tilings[n]]) for n in expected}
-        for name in sorted(expected, key=lambda name: trial_of(name, target).graph.inputs["a"].size):
-            trial, (exact, allowed) = trial_of(name, target), expected[name].get()
-            inputs, found = trial.random_inputs(), []
-            built = device.pipelines.build(
-                list({k for plan in plans[name].get() for k in plan.kernels}), None
-            )
-            for tiling, plan in zip(tilings[name], plans[name].get(), strict=True):
-                with contextlib.closing(start(device, plan, inputs)) as executor:
-                    error = (abs(executor.read("y")[0].reshape(-1)[::CHECKED_EVERY] - exact) / allowed).max()
-                    parts = [(dispatch.label, took) for dispatch, took in executor.profile()]
-                    found.append((microseconds(executor), tiling, float(error), parts))
-            del built
-            rows += [[name, trial.problem, *row] for row in found]
+        key = target, _ = admitting(device.target, KINDS), arguments.random
+
+        def prepare(name):
+            tilings = pool.apply(sample, (trials(*key)[name].problem, target, arguments.each))
+            expected = pool.apply_async(expected_of, (name, key))
+            plans = pool.starmap(plan_of, [(name, key, tiling) for tiling in tilings])
+            built = device.pipelines.build(list({kernel for plan in plans for kernel in plan.kernels}), None)
+            return name, tilings, plans, expected.get(), built
+
+        names = list(trials(*key))
+        for name, tilings, plans, expected, _ in ThreadPoolExecutor(3).map(prepare, names):
+            trial = trials(*key)[name]
+            found = list(zip(measure(device, trial, plans, expected), tilings, strict=True))
+            rows += [[name, trial.problem, tiling, *figures] for figures, tiling in found]
             arguments.output.write_text(json.dumps({"target": target, "rows": rows}))
-            took, tiling, _, _ = min(found)
-            wrong = sum(not row[2] <= 1 for row in found)
+            (took, _, _), tiling = min(found)
+            wrong = sum(not error <= 1 for (_, error, _), _ in found)
             print(
                 f"{time.perf_counter() - began:4.0f} s {name}: {took:.1f} µs {tuple(tiling)}, {wrong} wrong"
             )

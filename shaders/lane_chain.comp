@@ -45,7 +45,7 @@ void prepare{{ n }}() {
 Right fragment{{ n }}(int fragment, int piece) {
     uvec4 words = weights{{ n }}[fragment][piece][gl_SubgroupInvocationID];
     Right result;
-    EACH(e, 8) result[e] = unpackFloat2x16(words[e / 2])[e % 2];
+    FILL(result, words);
     return result;
 }
 

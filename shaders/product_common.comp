@@ -25,20 +25,21 @@ void place() {
    counted in fetches. Neighbouring threads take neighbouring memory. #}
 {% macro each_item(side, tiling, threads) %}
 {% set count = side.extent * tiling.depth // side.width %}
+{% set run = [tiling.depth // side.width, 8] | min if side.along_depth else side.extent // side.width %}
 [[unroll]] for (int item = 0; item < {{ items(side, tiling, threads) }}; item++) {
-    uint at = uint(LOCAL + item * {{ threads }});
+    uvec2 parts = uvec2(LOCAL & {{ threads - 1 }}, item * {{ threads }}); // their bits do not overlap, so the items' places differ by constants
 {% if side.along_depth %}
-{% set run = [tiling.depth // side.width, 8] | min %}
-    int free = int(at / {{ run }}u % {{ side.extent }}u), term = int(at % {{ run }}u + at / {{ run * side.extent }}u * {{ run }}u);
-{% if tiling.matrix and run * side.width < 64 %}
+    ivec2 frees = ivec2(parts / {{ run }}u % {{ side.extent }}u), terms = ivec2(parts % {{ run }}u + parts / {{ run * side.extent }}u * {{ run }}u);
+{% else %}
+    ivec2 frees = ivec2(parts % {{ run }}u), terms = ivec2(parts / {{ run }}u);
+{% endif %}
+    int free = frees.x + frees.y, term = terms.x + terms.y;
+{% if side.along_depth and tiling.matrix and run * side.width < 64 %}
 {% set apart = 4 if run * side.width == 32 else 2 %}
     free = free & ~7 | (free * {{ apart }} & 7) | (free & 7) / {{ 8 // apart }}; // rows that are stashed together take different banks
 {% endif %}
-{% else %}
-    int free = int(at % {{ side.extent // side.width }}u), term = int(at / {{ side.extent // side.width }}u);
-{% endif %}
 {% if count % threads %}
-    if (at >= {{ count }}u) continue;
+    if (parts.x + parts.y >= {{ count }}u) continue;
 {% endif %}
     {{ caller() | trim | indent }}
 }

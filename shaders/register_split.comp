@@ -1,18 +1,10 @@
-{# Products on matrix units straight from registers, for the kernels that use them.
-
-   Vulkan does not say which lane holds which element of a matrix. This relies on one layout, and runs only
-   where the self-test has confirmed it: of a 16×16 matrix, lane 4g + t holds rows g and g + 8, and in each
-   of them columns 2t, 2t + 1, 2t + 8 and 2t + 9. Since terms may come in any order, a lane takes four
-   neighbouring terms for those. A subgroup's step is 32 terms of some rows of each operand.
+{# Splits float32 in registers, for the kernels that do so. A subgroup's step is 32 terms of some rows of each operand.
 
    Each step scales its block of an f32 operand by a power of two, and writes an element as high + low·2⁻¹¹
    in f16. That keeps 22 bits of all that is within 2⁻²⁶ of the largest; a step with anything else is
    multiplied in float32 instead. #}
 {% macro definitions() %}
-#define Left coopmat<float16_t, gl_ScopeSubgroup, 16, 16, gl_MatrixUseA>
-#define Right coopmat<float16_t, gl_ScopeSubgroup, 16, 16, gl_MatrixUseB>
-#define Sum coopmat<float, gl_ScopeSubgroup, 16, 16, gl_MatrixUseAccumulator>
-#define EACH(i, n) [[unroll]] for (int i = 0; i < n; i++)
+{% include "lanes.comp" %}
 
 struct Extent {
     float largest;
@@ -33,10 +25,10 @@ bool find_scale(Extent extent, out float scale, inout float unscale) {
     return top <= 40 && extent.least >= uint(127 - 26 + exponent) << 24;
 }
 
-// Veltkamp's splitting, with the scale folded in. A round trip through f16 would be optimised away.
+// Veltkamp's splitting of x·scale. A round trip through f16 would be optimised away.
 void split_pair(vec2 x, float scale, out f16vec2 high, out f16vec2 low) {
     precise vec2 spread = x * (scale * 8193.0), head = fma(x, vec2(scale * -8192.0), spread);
-    precise vec2 rest = fma(x, vec2(scale), -head) * 2048.0;
+    precise vec2 rest = fma(x, vec2(-scale), head) * -2048.0;
     high = f16vec2(head), low = f16vec2(rest);
 }
 
@@ -45,14 +37,58 @@ void round_pair(vec2 x, float scale, out f16vec2 high, out f16vec2 low) {
 }
 {% endmacro %}
 
-{% macro convert(side, fragment, suffix) %}
+{% macro fetched(side, name) %}{{ "uvec4 %s[%d]" % (name, side.held * side.pieces) if side.ahead else "float %s[%d][8]" % (name, side.held) }}{% endmacro %}
+
+{% macro fetchers(side) %}
+{% for fetch in side.fetches %}
+void fetch_{{ side.name }}{{ loop.index0 }}(int first, int tile, out {{ fetched(side, "values") }}) {
+    {{ fetch | indent }}
+}
+
+{% endfor %}
+{% endmacro %}
+
+{# Fetches the step `tile` of each side. Only the last step of an operand can be partial, and need masks. #}
+{% macro fetch(sides, depth) %}
+{% for side in sides %}
+{{ fetched(side, side.name) }};
+{% endfor %}
+{% for side in sides if not side.fetches[1:] %}
+fetch_{{ side.name }}0({{ "my" if side.ahead else "unit" }}_{{ side.name }}, tile, {{ side.name }});
+{% endfor %}
+{% for opening in ("[[dont_flatten]] if (tile < %d)" % (depth // 32), "else") if sides | map(attribute="fetches") | map("length") | max > 1 %}
+{% set last = loop.index0 %}
+{{ opening }} {
+{% for side in sides if side.fetches[1:] %}
+    fetch_{{ side.name }}{{ last }}(unit_{{ side.name }}, tile, {{ side.name }});
+{% endfor %}
+}
+{% endfor %}
+{% endmacro %}
+
+{% macro convert(side) %}
+{% set x, fragment = side.name, "i" if side.name == "a" else "j" %}
+{% if side.ahead %}
+EACH(s, 2) {
+    uvec4 high = {{ x }}[({{ fragment }} * 2 + s) * {{ side.pieces }}], low = {{ x }}[({{ fragment }} * 2 + s + 1) * {{ side.pieces }} - 1];
+{% if x == "a" %}
+    high = high.xzyw, low = low.xzyw; // they were stored in the order of the registers
+{% endif %}
+    FILL(high_{{ x }}[{{ fragment }}][s], high);
+    FILL(low_{{ x }}[{{ fragment }}][s], low);
+}
+{% else %}
 EACH(s, 2) [[unroll]] for (int e = 0; e < 8; e += 2) {
     int r = {{ fragment }} * 2 + e / 4, k = s * 4 + e % 4;
     f16vec2 high, low;
-    {{ "split" if side.pieces == 2 else "round" }}_pair(vec2({{ side.name }}[r][k], {{ side.name }}[r][k + 1]), scale_{{ side.name }}, high, low);
-    EACH(lane, 2) high_{{ side.name }}{{ suffix }}[s][e + lane] = high[lane], low_{{ side.name }}{{ suffix }}[s][e + lane] = low[lane];
+    {{ "split" if side.pieces == 2 else "round" }}_pair(vec2({{ x }}[r][k], {{ x }}[r][k + 1]), scale_{{ x }}, high, low);
+    EACH(lane, 2) high_{{ x }}[{{ fragment }}][s][e + lane] = high[lane], low_{{ x }}[{{ fragment }}][s][e + lane] = low[lane];
 }
+{% endif %}
 {% endmacro %}
+
+{% macro each_fragment(side) %}EACH({{ "i" if side.name == "a" else "j" }}, {{ side.held // 2 }}){% endmacro %}
+{% macro matrices(side) %}{{ "Left" if side.name == "a" else "Right" }} high_{{ side.name }}[{{ side.held // 2 }}][2], low_{{ side.name }}[{{ side.held // 2 }}][2];{% endmacro %}
 
 {# Adds one step to `sums[a.held / 2][b.held / 2]`, given `a[a.held][8]` and `b[b.held][8]`. The caller's lines
    give `x` and `y`, all that this lane's results need of the `term`-th term of the step. #}
@@ -61,7 +97,11 @@ EACH(s, 2) [[unroll]] for (int e = 0; e < 8; e += 2) {
 {% set scaled = a.scaled or b.scaled %}
 float unscale = 1.0, scale_a = 1.0, scale_b = 1.0;
 bool unfit = false;
-{% for side in (a, b) if side.scaled %}
+{% for side in (a, b) if side.scaled and side.ahead %}
+unscale *= unscale_{{ side.name }};
+if (unscale_{{ side.name }} == 0.0) unfit = true;
+{% endfor %}
+{% for side in (a, b) if side.scaled and not side.ahead %}
 Extent extent_{{ side.name }} = NOTHING;
 EACH(r, {{ side.held }}) EACH(k, 8) widen(extent_{{ side.name }}, {{ side.name }}[r][k]);
 if (!find_scale(extent_{{ side.name }}, scale_{{ side.name }}, unscale)) unfit = true;
@@ -82,25 +122,30 @@ EACH(r, {{ side.held }}) EACH(k, 8) unfit = unfit || abs({{ side.name }}[r][k]) 
 } else
 {% endif %}
 {
-    Right high_b[{{ along }}][2], low_b[{{ along }}][2];
-    EACH(j, {{ along }}) {{ convert(b, "j", "[j]") | trim | indent }}
-    EACH(i, {{ down }}) {
-        Left high_a[2], low_a[2];
-        {{ convert(a, "i", "") | trim | indent(8) }}
-        EACH(j, {{ along }}) {
+{% set longer, shorter = (a, b) if down > along or (down == along and not b.ahead) else (b, a) %}
+    {{ matrices(shorter) }}
+    {{ each_fragment(shorter) }} {{ convert(shorter) | trim | indent }}
+    {{ each_fragment(longer) }} {{ "FENCE(%s) " % ("i" if longer.name == "a" else "j") if scaled and down * along >= (4 if a.ahead and b.ahead else 8) }}{
+        {{ matrices(longer) }}
+        {{ convert(longer) | trim | indent(8) }}
+{% if not scaled %}
+        {{ each_fragment(shorter) }} EACH(s, 2) sums[i][j] = coopMatMulAdd(high_a[i][s], high_b[j][s], sums[i][j]);
+{% else %}
+        {{ each_fragment(shorter) }} {
             // A matrix unit truncates as it accumulates, so it starts from zero.
             Sum large = Sum(0.0), small = Sum(0.0);
             EACH(s, 2) {
 {% if a.pieces == 2 %}
-                small = coopMatMulAdd(low_a[s], high_b[j][s], small);
+                small = coopMatMulAdd(low_a[i][s], high_b[j][s], small);
 {% endif %}
-                large = coopMatMulAdd(high_a[s], high_b[j][s], large);
+                large = coopMatMulAdd(high_a[i][s], high_b[j][s], large);
 {% if b.pieces == 2 %}
-                small = coopMatMulAdd(high_a[s], low_b[j][s], small);
+                small = coopMatMulAdd(high_a[i][s], low_b[j][s], small);
 {% endif %}
             }
             EACH(e, 8) sums[i][j][e] = fma({{ "fma(small[e], 1.0 / 2048.0, large[e])" if a.pieces + b.pieces > 2 else "large[e]" }}, unscale, sums[i][j][e]);
         }
+{% endif %}
     }
 }
 {% endmacro %}

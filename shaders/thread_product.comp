@@ -72,7 +72,13 @@ void finish_rows(int block) {
         tile[((my_slice * {{ down }} + my_row) * 4 + i % 4) * {{ tiling.columns // 4 }} + j * {{ along }} + my_column] = {{ "totals" if flush else "sums" }}[i][j];
     barrier();
 {% set strips = tiling.columns // width %}
-    for (uint at = uint(LOCAL); at < {{ down * 4 * strips }}u; at += {{ threads }}u) {
+{% set turns = (down * 4 * strips + threads - 1) // threads %}
+{% set together = 1 if target.software else [turns, 4] | min %}
+    [[dont_unroll]] for (uint first = 0u; first < {{ turns }}u; first += {{ together }}u) [[unroll]] for (uint turn = 0u; turn < {{ together }}u; turn++) {
+        uint at = uint(LOCAL & {{ threads - 1 }}) + (first + turn) * {{ threads }}u;
+{% if down * 4 * strips < threads %}
+        if (at >= {{ down * 4 * strips }}u) continue;
+{% endif %}
         int row = first_a + block * {{ down * 4 }} + int(at / {{ strips }}u), strip = first_b / {{ width }} + int(at % {{ strips }}u);
         if (row >= {{ problem.rows }} || strip >= {{ problem.columns // width }}) continue;
 {% set part = "tile[at + slice * %du]" % (down * tiling.columns) if width == 4 else "tile[at / 4u + slice * %du][at %% 4u]" % (down * tiling.columns) %}

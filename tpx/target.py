@@ -20,7 +20,8 @@ class Target(NamedTuple):
     fuses_fma: bool = False  # `fma` is known to round once, which Vulkan does not promise
     matrix: tuple[int, int, int] | None = None  # M, N, K of a cooperative f16 product into f32
     splits_exactly: bool = False  # the matrix unit passed the self-test for split products
-    splits_in_registers: bool = False  # and the one for those that rely on which lane holds what
+    splits_in_registers: bool = False  # and those of the two kernels that rely on which lane holds what
+    loads_directly: bool = False
     image_side: int = 0  # of the largest f32 image that a sampler filters linearly, with 8-bit weights
     image_layers: int = 0
 

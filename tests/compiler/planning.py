@@ -12,7 +12,7 @@ LARGE_GPU = Target(
     cores=132, memory_bytes=80 << 30, max_threads=1024, shared_bytes=49152, max_bindings=32,
     max_binding_bytes=2**32 - 1, subgroup=32, device_address=True, storage8=True, storage16=True,
     preserves_nan=True, fuses_fma=True, matrix=(16, 16, 16), splits_exactly=True,
-    splits_in_registers=True,
+    splits_in_registers=True, loads_directly=True,
 )  # fmt: skip
 
 

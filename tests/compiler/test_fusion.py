@@ -94,7 +94,16 @@ def test_channels_stay_innermost_between_convolutions():
 
 def test_a_norm_packs_its_result_for_the_matrix_units():
     text = "x: f32[32, 200, 768] = 1\nw: weights = [ones((768, 768))]\noutput(layer_norm(x) @ w[0])"
-    assert busiest_levels(plan_of(text)) == [["reduce"], ["product"]]
+    unknown_lanes = LARGE_GPU._replace(splits_in_registers=False, loads_directly=False)
+    assert busiest_levels(plan_of(text, unknown_lanes)) == [["reduce"], ["product"]]
+
+
+def test_operands_are_split_ahead_in_one_level_or_with_the_weights():
+    text = "x: f32[1500, 1000] = 1\nw: {}\noutput(x @ {})"
+    both = plan_of(text.format("f32[1000, 900] = 1", "w"))
+    assert busiest_levels(both) == [["presplit", "presplit"], ["product"]]
+    prepared = plan_of(text.format("weights = [ones((1000, 900))]", "w[0]"))
+    assert busiest_levels(prepared) == [["presplit"], ["product"]]
 
 
 def test_what_depends_on_weights_alone_is_not_in_process():

@@ -29,7 +29,7 @@ class Way(NamedTuple):
 LARGE_GPU = Target(
     cores=132, max_threads=1024, shared_bytes=49152, max_bindings=32, subgroup=32, device_address=True,
     storage8=True, storage16=True, preserves_nan=True, fuses_fma=True, matrix=(16, 16, 16),
-    splits_exactly=True, splits_in_registers=True,
+    splits_exactly=True, splits_in_registers=True, loads_directly=True,
 )  # fmt: skip
 
 

@@ -20,7 +20,7 @@ PRODUCTS = [name for name in CASES if "product" in name or "convolution" in name
 
 @pytest.fixture(params=KINDS)
 def kind(request, matrix_device):
-    if request.param == "register" and not admitting(matrix_device.target, KINDS).splits_in_registers:
+    if request.param != "packed" and not admitting(matrix_device.target, KINDS).splits_in_registers:
         pytest.skip("this kernel is for other matrix units")
     return request.param
 

@@ -10,7 +10,8 @@ from tpx.building import build_plan
 from tpx.executor import Job
 from tpx.tuning import self_test
 
-PRODUCT = "a: f32[{0}, {0}]\noutput(a @ a)"
+PRODUCT = "a: f32[1024, 1024]\noutput(a @ a)"
+CONVOLUTION = "a: f32[32, 128, 56, 56]\noutput(conv2d(a, randn((128, 128, 3, 3))))"
 
 
 @pytest.fixture
@@ -32,15 +33,15 @@ def build(monkeypatch, tmp_path):
     return build
 
 
-@pytest.mark.parametrize(("side", "kind"), [(256, "register"), (4096, "packed")])
-def test_a_plan_runs_the_self_test_that_it_relies_on_once(build, side, kind):
-    assert build(PRODUCT.format(side), True) == (True, [kind])
-    assert build(PRODUCT.format(side), False) == (True, [])
+@pytest.mark.parametrize(("text", "kind"), [(PRODUCT, "register"), (CONVOLUTION, "direct")])
+def test_a_plan_runs_the_self_test_that_it_relies_on_once(build, text, kind):
+    assert build(text, True) == (True, [kind])
+    assert build(text, False) == (True, [])
 
 
 def test_a_failed_self_test_keeps_products_off_the_matrix_units(build):
-    assert build(PRODUCT.format(256), False) == (False, sorted(self_test.KINDS))
-    assert build(PRODUCT.format(256), True) == (False, [])
+    assert build(PRODUCT, False) == (False, sorted(self_test.KINDS))
+    assert build(PRODUCT, True) == (False, [])
 
 
 def test_a_plan_without_matrix_kernels_runs_no_self_test(build):

@@ -23,11 +23,13 @@ from tpx.kernels.chain_plan import (
     split_weight_bytes,
 )
 from tpx.kernels.group import Chain, Group
+from tpx.kernels.operands import Operands
 from tpx.target import Target
 
 TILE_ROWS = (1, 2, 4, 8, 16, 32, 64, 128)
 THREADS = (128, 256, 512)
 MAX_PHASES = 24
+COMPANY = 0.15  # in levels: what a kernel of its own loses to the others in its level
 
 
 class _Draft(NamedTuple):
@@ -65,12 +67,12 @@ class _Chainer:
                 cycles += product_share(problem, shape.tile_rows, shape.threads, self.target).cycles
                 weight_bytes = 4 * problem.columns * problem.depth
             inside = phase_seconds(cycles, weight_bytes, -(-shape.rows // shape.tile_rows), self.target)
-        return work.seconds(task, self.target) - inside
+        return work.seconds(task, self.target) + COMPANY * self.target.level_seconds - inside
 
     def group_of(self, tasks: list[Task], chain: Chain) -> Group:
         members = [node for task in tasks for node in task.group.members]
-        inside = set(members)
-        inputs = {node: None for task in tasks for node in task.group.inputs if node not in inside}
+        unread = set(members).union(*(Operands(x).split_ahead() for x in members if x.op == "product"))
+        inputs = {node: None for task in tasks for node in task.group.inputs if node not in unread}
         stored = (node for task in tasks for node in task.group.outputs)
         outputs = [node for node in stored if node in self.needed or not self.readers[node] <= set(tasks)]
         kind = "lane_chain" if chain.in_registers else "chain"

@@ -6,7 +6,7 @@ from tpx.ir.node import Node, Region
 
 LEAVES = frozenset({"input", "literal", "carry", "result"})  # in memory before any kernel that reads them
 WITH_EPILOGUE = frozenset({"product", "scan", "bins", "range_sum"})
-OWN_KERNEL = WITH_EPILOGUE | {"sort_blocks", "radix_pass", "image"}
+OWN_KERNEL = WITH_EPILOGUE | {"sort_blocks", "radix_pass", "image", "presplit"}
 SHORT_REDUCTION = 16  # terms that can be unrolled into whatever reads their result
 
 # Outside every loop, a node is computed either when weights are set or in each process.

@@ -1,26 +1,28 @@
 """Chooses how each contraction runs: as a reduction, on threads, or on the matrix units."""
 
 import functools
+import itertools
 import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from tpx.compiler import packing
 from tpx.compiler.kinds import stored
-from tpx.compiler.lower_reductions import over_windows, reduction
-from tpx.dtypes import F16, F32
+from tpx.compiler.lower_reductions import memory_order, over_windows, reduction
+from tpx.dtypes import F16, F32, Shape
 from tpx.ir.contraction import contract, extents, linked_labels, roles, unlinked, unlinked_operand
 from tpx.ir.movement import inverse_order, reshape, transpose
 from tpx.ir.node import Node, cast
 from tpx.ir.table import ELEMENTWISE
 from tpx.kernels import product_cost
 from tpx.kernels.candidates import candidates
-from tpx.kernels.tiling import Problem, Tiling
+from tpx.kernels.tiling import LEAST_SPLIT_DEPTH, Problem, Tiling
 from tpx.target import Target
 
 SHORT_DEPTH = 4  # terms that are unrolled into whatever reads the product
 THIN = 2  # rows or columns that leave nothing for a tile to reuse
 REPACKING_LEVELS = 4  # a convolution that takes longer gains from a level that repacks its filters
+MOST_PADDING = 1 / 6  # of channels, to make whole vectors of them
 MATRIX_BUFFERS = 12  # both operands in all their forms, and a small epilogue
 
 
@@ -42,7 +44,8 @@ class Case(NamedTuple):
 
 @functools.lru_cache(maxsize=1024)
 def likely_best(problem: Problem, target: Target) -> Tiling:
-    return min(candidates(problem, target), key=lambda tiling: product_cost.seconds(problem, tiling, target))
+    tilings = candidates(problem, target, likely=True)
+    return min(tilings, key=lambda tiling: product_cost.seconds(problem, tiling, target))
 
 
 def oriented(node: Node) -> Node:
@@ -63,21 +66,69 @@ def problem_of(case: Case, choices: Choices) -> Problem:
     node, plain, target = case.node, unlinked(case.node), choices.target
     sizes = extents(plain)
     batch, rows, columns, depth = (math.prod(sizes[x] for x in role) for role in roles(plain.attrs["labels"]))
-    problem = Problem(batch, rows, columns, depth, linked=bool(node.attrs["links"]), pieces=(0, 0))
-    if (
-        not target.matrix
-        or node.dtype != F32
-        or _is_reduction(problem)
-        or target.max_bindings < MATRIX_BUFFERS
-    ):
+    problem = Problem(batch, rows, columns, depth, linked=len(node.attrs["links"]), pieces=(0, 0))
+    if _is_reduction(problem):
+        return problem
+    filters = _repacked_filters(case, problem, target)
+    problem = problem._replace(
+        lies=(_lies(node, 0, filters), _lies(node, 1, filters)),
+        prepared="".join(itertools.compress("ab", case.prepared)),
+        filters="" if filters is None else "ab"[filters],
+    )
+    if not target.matrix or node.dtype != F32 or target.max_bindings < MATRIX_BUFFERS:
         return problem
     first, second = (packing.pieces(x, choices.precision) for x in node.args)
-    if problem.depth < packing.LEAST_DEPTH and (first, second) != (1, 1):
+    halves = (first, second) == (1, 1)
+    if depth < LEAST_SPLIT_DEPTH and not halves:
         return problem
     pending = (x for x, prepared in zip(node.args, case.prepared, strict=True) if not prepared)
     packed = sum(x.size for x in pending if packing.as_half(x) is None)
-    packable = packing.vector_labels(node, choices.precision) is not None
-    return problem._replace(pieces=(first, second), packed_elements=packed if packable else None)
+    packable = (halves or depth >= packing.LEAST_DEPTH) and packing.vector_labels(node, choices.precision)
+    return problem._replace(
+        pieces=(first, second),
+        packed_elements=packed if packable else None,
+        packs_terms=packing.term_label(node, choices.precision) is not None,
+    )
+
+
+def _is_long(problem: Problem, target: Target) -> bool:
+    return math.prod(problem[:4]) > REPACKING_LEVELS * target.level_seconds * target.operations_per_second
+
+
+def _slides(node: Node, side: int) -> bool:
+    """Whether the operand is read through windows."""
+    return unlinked(node).args[side] is not node.args[side]
+
+
+def _taps_first(node: Node) -> str:
+    """The summed labels with channels last, so that four terms lie in one tap and share their masks."""
+    linked = linked_labels(node)
+    return "".join(
+        sorted(roles(unlinked(node).attrs["labels"]).summed, key=lambda label: label not in linked)
+    )
+
+
+def _repacked_filters(case: Case, problem: Problem, target: Target) -> int | None:
+    """Which operand is a convolution's filters that are worth laying out with their taps first."""
+    node, summed = case.node, _taps_first(case.node)
+    channels = extents(node)[summed[-1]]
+    if not problem.linked or summed[-1] in linked_labels(node) or -channels % 4 > MOST_PADDING * channels:
+        return None
+    for side, own in enumerate(node.attrs["labels"][:2]):
+        if set(summed) <= set(own) and (case.prepared[side] or _is_long(problem, target)):
+            return side
+    return None
+
+
+def _lies(node: Node, side: int, filters: int | None) -> str:
+    x, own = node.args[side], node.attrs["labels"][side]
+    axis = next((axis for axis in reversed(memory_order(x)) if x.shape[axis] > 1), x.ndim - 1)
+    in_vectors = x.shape[axis] % 4 == 0 and own[axis] not in linked_labels(node)
+    if _slides(node, side):
+        return "taps" if filters is None else "channels" if in_vectors else "planes"
+    if side == filters or (in_vectors and own[axis] in node.attrs["labels"][2]):
+        return "rows"
+    return "terms" if in_vectors else "single"
 
 
 def lower_contract(node: Node, prepared: tuple[bool, ...], choices: Choices) -> Node:
@@ -87,11 +138,11 @@ def lower_contract(node: Node, prepared: tuple[bool, ...], choices: Choices) -> 
         return _as_reduction(node, choices.target)
     choices.met[problem] = case
     tiling = choices.tuned.get(problem) or likely_best(problem, choices.target)
-    if tiling.kind == "packed":
+    if tiling.packs:
         return _product(
-            packing.pack(node, tiling.depth, choices.precision, choices.target), problem, tiling, choices
+            packing.pack(node, tiling, choices.precision, choices.target), problem, tiling, choices
         )
-    return _product(_as_given(case, problem, choices), problem, tiling, choices)
+    return _product(_as_given(case, problem, tiling, choices), problem, tiling, choices)
 
 
 def _held(x: Node, halved: bool) -> Node:
@@ -105,25 +156,27 @@ def _halved(x: Node, prepared: bool) -> Node:
     return _held(x, True) if (prepared or x.op in ELEMENTWISE) and not packing.as_half(x) else x
 
 
-def _as_given(case: Case, problem: Problem, choices: Choices) -> packing.Packed:
-    """Operands for the kernels that need no packing. Only a convolution's filters are laid out anew."""
-    target = choices.target
-    node, plain, linked = case.node, unlinked(case.node), linked_labels(case.node)
-    order, sizes, operands = roles(plain.attrs["labels"]), extents(plain), list(node.args)
-    summed = "".join(sorted(order.summed, key=lambda label: label not in linked))
-    long = math.prod(problem[:4]) > REPACKING_LEVELS * target.level_seconds * target.operations_per_second
+def _as_given(case: Case, problem: Problem, tiling: Tiling, choices: Choices) -> packing.Packed:
+    """Operands for the kernels that need no packing. Only weights and filters are laid out anew."""
+    node, target = case.node, choices.target
+    if problem.filters:
+        node = packing.in_whole_vectors(node, _taps_first(node)[-1], 4, 0)
+    plain, operands = unlinked(node), list(node.args)
+    order = roles(plain.attrs["labels"])
+    order = order._replace(summed=_taps_first(node)) if problem.filters else order
     # A software driver spends more on converting halves than it saves on fetching them.
-    halved = (
-        choices.precision in packing.HALF_PRECISIONS and node.dtype == F32 and long and not target.software
-    )
-    for side, own in enumerate(node.attrs["labels"][:2]):
-        filters = linked and set(summed) <= set(own) and summed[-1] not in linked
-        if filters and (case.prepared[side] or long) and sizes[summed[-1]] % 4 == 0:
-            # With channels innermost a tile lies in one tap, so its addresses and masks are found once.
-            order = order._replace(summed=summed)
-            layout = [own.index(x) for x in order.batch + summed + order.rows + order.columns if x in own]
-            held = _held(transpose(operands[side], layout), halved)
-            operands[side] = transpose(held, inverse_order(layout))
+    halved = choices.precision in packing.HALF_PRECISIONS and node.dtype == F32 and not target.software
+    halved = halved and _is_long(problem, target)
+    for side, (name, own) in enumerate(zip("ab", node.attrs["labels"], strict=False)):
+        if name in tiling.presplit:
+            continue
+        if name in problem.filters:
+            layout = [
+                own.index(x) for x in order.batch + order.summed + order.rows + order.columns if x in own
+            ]
+            operands[side] = transpose(
+                _held(transpose(operands[side], layout), halved), inverse_order(layout)
+            )
         elif halved:
             operands[side] = _halved(operands[side], case.prepared[side])
     named = {name: unlinked_operand(node, side, operands[side]) for side, name in enumerate("ab")}
@@ -133,21 +186,31 @@ def _as_given(case: Case, problem: Problem, choices: Choices) -> packing.Packed:
 def _product(packed: packing.Packed, problem: Problem, tiling: Tiling, choices: Choices) -> Node:
     plain, operands, order = packed
     problem = problem._replace(depth=math.prod(extents(plain)[label] for label in order.summed))
-    split = tiling.splits > 1
-    product = Node(
-        "product",
-        tuple(x for x, _ in operands.values()),
-        (tiling.splits, *plain.shape) if split else plain.shape,
-        plain.dtype,
-        operands=tuple((name, labels) for name, (_, labels) in operands.items()),
-        result=plain.attrs["labels"][2],
-        roles=order,
-        sizes=tuple(extents(plain).items()),
-        problem=problem,
-        tiling=tiling,
-        keeps_range=choices.precision == "bf16",
-    )
-    return reduction("sum", product, (0,), choices.target) if split else product
+
+    def kernel(op: str, shape: Shape, named: dict[str, tuple[Node, str]]) -> Node:
+        return Node(
+            op,
+            tuple(x for x, _ in named.values()),
+            shape,
+            plain.dtype,
+            operands=tuple((name, labels) for name, (_, labels) in named.items()),
+            result=plain.attrs["labels"][2],
+            roles=order,
+            sizes=tuple(extents(plain).items()),
+            problem=problem,
+            tiling=tiling,
+            keeps_range=choices.precision == "bf16",
+        )
+
+    for name in tiling.presplit:
+        blocks = tiling.blocks(problem, name)
+        operands[f"{name}_split"] = (
+            kernel("presplit", (blocks.words + blocks.total,), {name: operands[name]}),
+            "",
+        )
+    if tiling.splits == 1:
+        return kernel("product", plain.shape, operands)
+    return reduction("sum", kernel("product", (tiling.splits, *plain.shape), operands), (0,), choices.target)
 
 
 def _as_reduction(linked: Node, target: Target) -> Node:

@@ -28,7 +28,7 @@ def _even_parts(count: int, least: int, otherwise: int) -> tuple[int, int]:
     return -(-count // length), length
 
 
-def _memory_order(x: Node) -> tuple[int, ...]:
+def memory_order(x: Node) -> tuple[int, ...]:
     """The axes of `x` from the slowest in memory to the fastest, as far as a transpose under it tells."""
     for _ in range(LOOKED_THROUGH):
         if x.op == "transpose":
@@ -43,7 +43,7 @@ def is_turned(x: Node) -> bool:
     """Whether elements that are neighbours in `x` lie apart in memory."""
     while x.op == "reshape":
         x = x.args[0]
-    wide = [axis for axis in _memory_order(x) if x.shape[axis] > 1]
+    wide = [axis for axis in memory_order(x) if x.shape[axis] > 1]
     return bool(wide) and wide[-1] != max(wide)
 
 
@@ -75,7 +75,7 @@ class _Split(NamedTuple):
 
 def _split(x: Node, axes: tuple[int, ...], target: Target) -> _Split | None:
     """None if the rows fill the device as they are."""
-    count, order = math.prod(x.shape[axis] for axis in axes), _memory_order(x)
+    count, order = math.prod(x.shape[axis] for axis in axes), memory_order(x)
     along = next((axis for axis in reversed(order) if x.shape[axis] > 1), 0) in axes
     together = 1 if along else min(NEIGHBOURS, x.size // count)
     groups = -(-x.size // (count * together))

@@ -18,6 +18,7 @@ from tpx.ir.contraction import Roles, contract, extents, linked_labels, roles, u
 from tpx.ir.movement import inverse_order, pad, replaced, reshape, slice_axis, transpose
 from tpx.ir.node import Node, apply, bitcast, cast, where
 from tpx.ir.sources import iota
+from tpx.kernels.tiling import Tiling
 from tpx.target import Target
 
 HALF_PRECISIONS = ("f16", "f16-math")
@@ -26,6 +27,7 @@ TOP_EXPONENT = 14
 EXPONENT_RANGE = 60  # rows beyond 2^±60 overflow or count as tiny, and so are recomputed
 BLOCK_LABEL = "\0"
 MAGNITUDE = 0x7FFFFFFF
+INFINITY = 0x7F800000
 
 
 class Packed(NamedTuple):
@@ -46,12 +48,17 @@ def _vector_length(node: Node, precision: str) -> int:
     return 8 // min(pieces(x, precision) for x in node.args)
 
 
+def term_label(node: Node, precision: str) -> str | None:
+    """The summed label along which 16 bytes can lie together, unless padding each costs too much."""
+    sizes, linked, length = extents(node), linked_labels(node), _vector_length(node, precision)
+    summed = reversed(roles(unlinked(node).attrs["labels"]).summed)
+    return next((x for x in summed if x not in linked and -sizes[x] % length <= 2 * sizes[x]), None)
+
+
 def vector_labels(node: Node, precision: str) -> tuple[str, str] | None:
-    """For each operand, the label along which 16 bytes lie together; None if padding costs too much."""
+    """For each operand, the label along which it is packed for a tile in shared memory."""
     order, sizes, linked = roles(unlinked(node).attrs["labels"]), extents(node), linked_labels(node)
-    length = _vector_length(node, precision)
-    tight = (x for x in reversed(order.summed) if x not in linked and -sizes[x] % length <= 2 * sizes[x])
-    summed, chosen = next(tight, None), []
+    length, summed, chosen = _vector_length(node, precision), term_label(node, precision), []
     for labels, free in zip(node.attrs["labels"], (order.rows, order.columns), strict=False):
         usable = [
             x for x in labels if x in free and x not in linked and (sizes[x] % length == 0 or free == x)
@@ -66,7 +73,7 @@ def vector_labels(node: Node, precision: str) -> tuple[str, str] | None:
     return chosen[0], chosen[1]
 
 
-def _in_whole_vectors(node: Node, label: str, length: int, block: int) -> Node:
+def in_whole_vectors(node: Node, label: str, length: int, block: int) -> Node:
     """The same contraction with a summed label padded, and cut into blocks if `block` is not 0."""
     size, labels, operands = extents(node)[label], list(node.attrs["labels"]), []
     while block > length and 8 * (-size % block) > size:
@@ -82,34 +89,64 @@ def _in_whole_vectors(node: Node, label: str, length: int, block: int) -> Node:
     return contract(operands[0], operands[1], labels, node.shape, node.attrs["links"])
 
 
-def pack(node: Node, tile_depth: int, precision: str, target: Target) -> Packed:
-    inner, length = vector_labels(node, precision), _vector_length(node, precision)
+def _without_padding(node: Node) -> Node:
+    """The same convolution of operands that have their zeros around them already."""
+    operands, links, sizes = list(node.args), [], extents(node)
+    for link in node.attrs["links"]:
+        for side, own in enumerate(node.attrs["labels"][:2]):
+            if link.wide in own:
+                beyond = max(link.reach(sizes) - link.padding - sizes[link.wide], 0)
+                x = pad(as_half(operands[side]) or operands[side], own.index(link.wide), link.padding, beyond)
+                operands[side], link = cast(x, F32), link._replace(padding=0)
+        links.append(link)
+    return contract(operands[0], operands[1], node.attrs["labels"], node.shape, links)
+
+
+def pack(node: Node, tiling: Tiling, precision: str, target: Target) -> Packed:
+    direct, length = tiling.kind == "direct", _vector_length(node, precision)
+    terms = term_label(node, precision) or ""
+    inner = (terms, terms) if direct else vector_labels(node, precision)
     assert inner
     # A convolution runs through its taps for one block of channels at a time, which stays cached.
-    block = tile_depth if node.attrs["links"] else 0
+    block = 4 * length if direct else tiling.depth if node.attrs["links"] else 0
     for label in set(inner) - set(node.attrs["labels"][2]):
-        node = _in_whole_vectors(node, label, length, block)
+        node = in_whole_vectors(node, label, length, block)
+    padded = _without_padding(node) if direct else node  # whose loads need no masks
     labels, plain = node.attrs["labels"], unlinked(node)
     order = Roles(*("".join(sorted(role, key=lambda x: x in inner)) for role in roles(plain.attrs["labels"])))
     depth = math.prod(extents(plain)[label] for label in order.summed)
 
     named: dict[str, tuple[Node, str]] = {}
-    for side, (name, x) in enumerate(zip("ab", node.args, strict=True)):
-        own = labels[side]
+    for side, name in enumerate("ab"):
+        own, x = labels[side], padded.args[side]
         kept = "".join(label for label in own if label in labels[2] and label not in linked_labels(node))
+        layout = list(range(x.ndim))
+        if direct:  # the vectors of neighbouring rows lie side by side
+            layout.sort(key=lambda axis: _direct_rank(own[axis], own, node, order, terms))
+        elif own[-1] != inner[side]:  # rows first and the vector label last, so that a tile's rows are runs
+            layout.sort(key=lambda axis: (own[axis] == inner[side], own[axis] not in kept))
         if as_half(x) or precision in HALF_PRECISIONS:
             packed = as_half(x) or cast(x, F16)
         else:
             axes = tuple(axis for axis, label in enumerate(own) if label not in kept)
-            packed, per_row = _scaled(x, axes, depth, precision == "f32", target)
+            whole = not node.attrs["links"]
+            factor, per_row = _scales(node.args[side], axes, depth, precision == "f32", whole, target)
             named |= {f"{name}_{kind}": (stored(value), kept) for kind, value in per_row.items()}
-        layout = list(range(x.ndim))
-        if own[-1] != inner[side]:  # rows first and the vector label last, so that a tile's rows are runs
-            layout.sort(key=lambda axis: (own[axis] == inner[side], own[axis] not in kept))
-        named[f"{name}_packed"] = unlinked_operand(node, side, _laid_out(packed, layout, length))
+            packed = x * factor if precision == "f32" else cast(x * factor, F16)
+        named[f"{name}_packed"] = unlinked_operand(padded, side, _laid_out(packed, layout, length))
     if precision == "f32" and any(name.endswith("_scale") for name in named):
         named |= {name: unlinked_operand(node, side, node.args[side]) for side, name in enumerate("ab")}
     return Packed(plain, named, order)
+
+
+def _direct_rank(label: str, own: str, node: Node, order: Roles, terms: str) -> int:
+    """How far in a label goes. Windows slide over whole planes, which the other labels pick."""
+    sliding = {x for link in node.attrs["links"] for x in (link.wide, link.narrow)} - set(order.summed)
+    if label == terms:
+        return 3
+    if label in sliding:
+        return 2
+    return 1 if label in order.summed else 0 if label in order.batch or sliding & set(own) else 2
 
 
 def _laid_out(x: Node, layout: list[int], length: int) -> Node:
@@ -137,23 +174,27 @@ def _power_of_two(exponent: Node) -> Node:
     return bitcast(apply("shift_left", exponent + 127, 23), F32)
 
 
-def _scaled(
-    x: Node, axes: tuple[int, ...], depth: int, exact: bool, target: Target
+def _scales(
+    x: Node, axes: tuple[int, ...], depth: int, exact: bool, whole: bool, target: Target
 ) -> tuple[Node, dict[str, Node]]:
-    """`x` scaled, and in f16 unless `exact`; and what the kernel needs to know of each row."""
+    """The factor that scales `x`, and what the kernel needs to know of each row.
+
+    With `whole`, every element of a row is a term of each of its results.
+    """
     magnitude = bitcast(x, I32) & MAGNITUDE
     largest = reduction("max", magnitude, axes, target)
     exponent = apply("shift_right", largest, 23) - 127
     exponent = apply("minimum", apply("maximum", exponent, -EXPONENT_RANGE), EXPONENT_RANGE) - TOP_EXPONENT
     scale = where(largest > 0, _power_of_two(exponent), 0)  # a row of zeros is beyond doubt
+    scale = where(largest > INFINITY, math.nan, scale) if whole else scale  # and so is one with a NaN
     kept_shape = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape))
-    scaled = x * reshape(_power_of_two(-exponent), kept_shape)
+    factor = reshape(_power_of_two(-exponent), kept_shape)
     if not exact:
-        return cast(scaled, F16), {"scale": scale}
+        return factor, {"scale": scale}
 
     # Σ (limit / element)² is at least the number of elements under the limit, and needs no scale in advance.
     inverse = bitcast(0x7F000000 - apply("minimum", magnitude, 0x7E800000), F32)  # at least 1 / |x|
     spread = reduction("sum", where(magnitude > 0, inverse * inverse, 0), axes, target)
     tiny = apply("minimum", apply("floor", spread * scale * scale * (1.001 / depth)), depth)
     slack = tiny * (2.0**15 / math.sqrt(depth))
-    return scaled, {"scale": scale, "slack": slack}
+    return factor, {"scale": scale, "slack": slack}

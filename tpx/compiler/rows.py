@@ -8,7 +8,7 @@ from tpx.kernels import access
 from tpx.kernels.chain_plan import WIDEST
 from tpx.kernels.group import Group
 from tpx.kernels.index import ZERO, Expr, Index, Within, flatten, unflatten, variable
-from tpx.kernels.product import Operands
+from tpx.kernels.operands import Operands
 from tpx.kernels.reduce import is_row_reduction
 
 MAX_DEPTH = 1024  # of a product or a row in a chain, which keeps its additions within the error bound
@@ -43,7 +43,8 @@ def row_reads(group: Group, rows: int) -> RowReads | None:
         operands = Operands(first)
         problem, tiling = operands.problem, operands.tiling
         term = variable("term", problem.depth)
-        if tiling.kind == "packed" or tiling.splits > 1 or problem.depth > MAX_DEPTH or first.dtype != F32:
+        laid_out = tiling.packs or set(tiling.presplit) - set(problem.prepared)  # in a level of its own
+        if laid_out or tiling.splits > 1 or problem.depth > MAX_DEPTH or first.dtype != F32:
             return None
         if (
             problem.rows != rows

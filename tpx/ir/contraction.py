@@ -6,7 +6,7 @@ transposed convolutions are closed under differentiation.
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,10 @@ class Link(NamedTuple):
     stride: int = 1
     dilation: int = 1
     padding: int = 0
+
+    def reach(self, sizes: Mapping[str, int]) -> int:
+        """How many wide positions the windows span, padding included."""
+        return (sizes[self.narrow] - 1) * self.stride + (sizes[self.tap] - 1) * self.dilation + 1
 
 
 class Roles(NamedTuple):
@@ -73,8 +77,8 @@ def linked_labels(node: Node) -> set[str]:
 def unlinked_operand(node: Node, side: int, x: Node) -> tuple[Node, str]:
     """`x`, standing for an operand of `node`, viewed as windows so that no link is left; and its labels."""
     labels, result, sizes = node.attrs["labels"][side], node.attrs["labels"][2], extents(node)
-    for wide, narrow, tap, stride, dilation, padding in node.attrs["links"]:
-        reach = (sizes[narrow] - 1) * stride + (sizes[tap] - 1) * dilation + 1
+    for link in node.attrs["links"]:
+        (wide, narrow, tap, stride, dilation, padding), reach = link, link.reach(sizes)
         beyond = reach - padding - sizes[wide]
         if wide in labels:
             axis = labels.index(wide)

@@ -1,14 +1,16 @@
 """The tilings that a product can take on a device."""
 
-import math
 from collections.abc import Iterator
 from itertools import product
 
-from tpx.kernels.tiling import HALVES, REGISTER_STEP, REGISTERS, Problem, Tiling
+from tpx.kernels.tiling import HALVES, REGISTER_STEP, REGISTERS, WINDOWS, Problem, Tiling
 from tpx.target import Target
 
 LONGEST_LOOP = 8192  # terms for one workgroup; some drivers cap the iterations of an invocation
+SLICED = ("thread", "register")  # kinds that share out the depth within a workgroup first
+SPLIT_STEPS = 16  # that a workgroup must have, to gain from sharing them with others
 LEAST_THREADS = 32  # of a workgroup, where the product is large enough
+MOST_WINDOWS = 1 << 22  # elements of the windows of a convolution that may be written out
 SPARE_REGISTERS = 64  # of a thread, besides its sums and what it has fetched
 
 
@@ -19,6 +21,10 @@ def _fitting(extents: tuple[int, ...], size: int) -> list[int]:
 
 def _tiles(extents: tuple[int, ...], problem: Problem) -> Iterator[tuple[int, int]]:
     return product(_fitting(extents, problem.rows), _fitting(extents, problem.columns))
+
+
+def _counts(choices: tuple[int, ...], each: int, size: int) -> list[int]:
+    return [n for n in choices if n == 1 or n * each < 2 * size]
 
 
 def _thread_shapes(problem: Problem, target: Target) -> Iterator[Tiling]:
@@ -76,44 +82,84 @@ def _packed_shapes(problem: Problem, target: Target) -> Iterator[Tiling]:
             yield shape
 
 
-def _register_shapes(problem: Problem) -> Iterator[Tiling]:
-    def counts(choices: tuple[int, ...], each: int, size: int) -> list[int]:
-        return [n for n in choices if n == 1 or n * each < 2 * size]
+def _direct_shapes(problem: Problem) -> Iterator[Tiling]:
+    least = 32 // min(problem.pieces)  # terms in a vector of each of four lanes
+    units = [(32, 32, 2 * least)]
+    if problem.rows % 32 in range(1, 17) and problem.rows < 128:
+        units += [(16, 32, 2 * least), (16, 64, least)]
+    if problem.columns % 32 in range(1, 17) and problem.columns < 128:
+        units += [(32, 16, 2 * least), (64, 16, least)]
+    if problem.pieces == (1, 1):  # with two pieces, larger units run out of registers
+        units += [(32, 64, least), (64, 32, least)]
+    for rows, columns, depth in units:
+        for down, along in product(
+            _counts((1, 2, 4, 8), rows, problem.rows), _counts((1, 2, 4, 8), columns, problem.columns)
+        ):
+            if 8 <= down * along <= 16 and rows < 4 * problem.rows and columns < 4 * problem.columns:
+                yield Tiling("direct", rows * down, columns * along, depth, rows, columns, 1, 0, splits=1)
 
+
+def _presplits(problem: Problem) -> set[str]:
+    """The operands to split ahead: those for which that is free, or else all that are not too large."""
+    least, most = "", ""
+    for name, size, lies in zip("ab", problem[1:3], problem.lies, strict=True):
+        free = name in problem.prepared + problem.filters and lies not in WINDOWS
+        least += name * free
+        most += name * (lies not in WINDOWS or problem.batch * size * problem.depth <= MOST_WINDOWS)
+    return {least, most}
+
+
+def _register_shapes(problem: Problem) -> Iterator[Tiling]:
     for rows, columns in _tiles((16, 32, 64), problem):
-        most = 16 if rows + columns <= 64 else 8  # subgroups whose registers fit in a core
+        most = (
+            16 if rows + columns <= (96 if problem.pieces == (1, 1) else 64) else 8
+        )  # subgroups whose registers fit in a core
+        if max(rows, columns) > 2 * min(rows, columns) and problem.lies[columns < rows] not in WINDOWS:
+            continue  # an oblong unit pays only by finding fewer windows
         for down, along, slices in product(
-            counts((1, 2, 4), rows, problem.rows),
-            counts((1, 2, 4), columns, problem.columns),
-            counts((1, 2, 4, 8, 16), REGISTER_STEP, problem.depth),
+            _counts((1, 2, 4), rows, problem.rows),
+            _counts((1, 2, 4), columns, problem.columns),
+            _counts((1, 2, 4, 8, 16), REGISTER_STEP, problem.depth),
         ):
             if 2 <= down * along * slices <= most and (rows + columns < 128 or problem.pieces == (1, 1)):
                 tile = rows * down, columns * along, REGISTER_STEP * slices
-                yield Tiling("register", *tile, rows, columns, slices, stages=0, splits=1)
+                for presplit in _presplits(problem):
+                    yield Tiling("register", *tile, rows, columns, slices, 0, 1, presplit)
 
 
-def _splits(shape: Tiling, problem: Problem, target: Target) -> set[int]:
+def _splits(shape: Tiling, problem: Problem, target: Target, pruned: bool) -> set[int]:
     """The fewest that keep loops and chains of additions short enough, and those that fill the device."""
     longest, tiles = LONGEST_LOOP, shape.tiles(problem)
-    if shape.matrix:  # it has no second set of accumulators, so its chain of additions is the whole loop
-        in_unit = shape.kind == "packed" and problem.pieces == (1, 1)
-        terms_each = 64 if in_unit else 2.5 * min(shape.depth, 32 * shape.slices)
-        longest = min(longest, int(terms_each * math.sqrt(problem.depth)))
+    if not shape.flush(problem) and shape.matrix:
+        longest = min(longest, max(shape.longest_chain(problem), shape.depth))
     least = -(-problem.depth // longest)
-    # The packed kernel would doubt, and recompute, a split that lies wholly in a convolution's padding.
-    most = least if shape.kind == "packed" and problem.linked else tiles
+    if pruned and shape.kind in SLICED and (tiles < SPLIT_STEPS or shape.slices == 1):
+        return {-(-tiles // -(-tiles // least))}
+    # A split that lies wholly in a convolution's padding would be doubted, and recomputed.
+    most = least if shape.packs and problem.linked else tiles
     filling = (-(-target.cores * halves // 2) // shape.groups(problem) for halves in (1, 2, 4, 6, 8))
     return {-(-tiles // -(-tiles // n)) for n in (least, *(min(n, most) for n in filling if n > least))}
 
 
-def candidates(problem: Problem, target: Target) -> list[Tiling]:
+def _is_crowded(shape: Tiling, problem: Problem, target: Target) -> bool:
+    return shape.groups(problem) * shape.threads(target) > 2 * target.busy_threads
+
+
+def candidates(problem: Problem, target: Target, likely: bool = False) -> list[Tiling]:
+    """With `likely`, without the sorts that have never been measured to win on such a device."""
+    pruned = likely and not target.software
     shapes = list(_thread_shapes(problem, target))
     shapes = [shape for shape in shapes if shape.units() >= LEAST_THREADS] or shapes
-    if target.subgroup:
+    if target.subgroup and not pruned:
         shapes += _subgroup_shapes(problem, target)
     if target.matrix and all(problem.pieces):
-        if problem.packed_elements is not None and (target.splits_exactly or problem.pieces == (1, 1)):
-            shapes += _packed_shapes(problem, target)
+        if problem.packed_elements is not None:
+            halves = problem.pieces == (1, 1)
+            outrun = target.splits_in_registers and target.loads_directly and (problem.linked or not halves)
+            if (target.splits_exactly or halves) and not (pruned and outrun):
+                shapes += _packed_shapes(problem, target)
+            if target.loads_directly and problem.linked and problem.packs_terms:
+                shapes += _direct_shapes(problem)
         if target.splits_in_registers:
             shapes += _register_shapes(problem)
     return sorted(
@@ -121,5 +167,6 @@ def candidates(problem: Problem, target: Target) -> list[Tiling]:
         for shape in shapes
         if shape.threads(target) <= target.max_threads
         and shape.shared_bytes(problem, target) <= target.shared_bytes
-        for splits in _splits(shape, problem, target)
+        and not (pruned and shape.slices > 1 and _is_crowded(shape, problem, target))
+        for splits in _splits(shape, problem, target, pruned)
     )

@@ -21,7 +21,7 @@ from tpx.target import Target
 CHAIN_TERMS = 32  # added in sequence before they join the running total
 
 
-def _held(offset: int, glsl_type: str, position: str) -> str:
+def _held(offset: int, glsl_type: str, position: Place) -> str:
     if glsl_type == "uvec4":
         return f"held[{offset // 16} + ({position})]"
     return f"held[{offset // 16} + (({position}) >> 2)][({position}) & 3]"

@@ -5,7 +5,7 @@ import itertools
 import math
 from typing import NamedTuple
 
-from tpx.kernels.tiling import Problem
+from tpx.kernels.tiling import LEAST_SPLIT_DEPTH, Problem
 from tpx.target import Target
 
 CLOCK = 1.7e9
@@ -54,7 +54,6 @@ QUAD = 4  # lanes that share a row
 FRAGMENT = 16  # columns of a matrix unit
 WIDEST = 64
 HELD_COLUMNS = 160  # of all tensors that are alive at once
-LEAST_SPLIT_DEPTH = 48  # below it, the error bound leaves no room for the bits that splitting drops
 MOST_TURNS = 32  # tiles that a subgroup takes
 ISSUED = 0.65  # of a core's slots
 

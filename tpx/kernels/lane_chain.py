@@ -13,7 +13,7 @@ from tpx.kernels.chain_plan import FRAGMENT, QUAD, fragments, on_matrix_units, s
 from tpx.kernels.glsl import shader
 from tpx.kernels.group import Chain, Group, Shader
 from tpx.kernels.index import ZERO, Expr, Index, Within, flatten, reshaped, variable
-from tpx.kernels.product import Operands
+from tpx.kernels.operands import Operands
 from tpx.kernels.reduce import passes_of
 from tpx.kernels.scalars import COMBINERS, GLSL_TYPES, Scalars, operation
 from tpx.kernels.stores import store

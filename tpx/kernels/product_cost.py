@@ -5,46 +5,101 @@ benchmarks/tilings.py measures, and benchmarks/fit_costs.py fits the constants t
 
 from typing import NamedTuple
 
-from tpx.kernels.tiling import REGISTERS, Problem, Tiling
+from tpx.kernels.tiling import REGISTERS, WINDOWS, Problem, Tiling
 from tpx.target import Target
 
 CLOCK = 1.9e9
+# Of a thread, besides its sums and what it has fetched.
+SPARE_REGISTERS = {"thread": 72, "subgroup": 72, "packed": 64, "direct": 32, "register": 16}
 EMULATED = 3000  # how much slower a software driver's matrix units are
 
 
 class Constants(NamedTuple):
     multiplying: float  # for 1,000 products of two elements
-    reading: float  # for 1,000 elements that a thread or a subgroup takes in
-    fetching: float  # for 1,000 elements that a workgroup takes in
-    linked: float  # what a convolution adds to that
+    reading: float  # for 1,000 elements that a thread or a subgroup takes from shared memory
     stepping: float  # for each 1,000 threads, in each step along the depth
     latency: float  # of a step
     lonely: float  # how many subgroups' worth of slots are lost for want of others to switch to
     ending: float  # for 1,000 results of a slice
+    unaligned: float  # what is added to that where results are stored one by one
     starting: float  # for each wave of workgroups
-    registers: float  # of a thread, besides its sums and what it has fetched
     cache: float  # for 1,000 bytes from the device's cache, when all cores want them
+    masking: float  # for 1,000 elements of windows, for each axis beyond two
+    # For fetching 1,000 elements: by each of LAYOUTS (packed ones as `terms` or `channels`), or split ahead.
+    terms: float
+    rows: float
+    single: float
+    channels: float
+    planes: float
+    taps: float
+    ahead: float
 
 
 ON_GPU = {
-    "thread": Constants(9.25, 0.25, 5.38, 64.5, 601.0, 22.3, 2.78, 62.6, 1580.0, 72, 44.9),
-    "packed": Constants(2.16, 0.0, 17.1, 37.7, 555.0, 0.0, 3.38, 518.0, 0.0, 96, 30.9),
-    "register": Constants(0.84, 90.4, 0.0, 27.0, 230.0, 291.0, 4.89, 256.0, 274.0, 72, 0.0),
-    "subgroup": Constants(12, 30, 100, 100, 600, 400, 4, 100, 1000, 72, 45),  # not fitted: left to `tpx tune`
+    "thread": Constants(
+        10.2, 0.87, 373, 34.8, 2.33, 45.5, 138, 0, 48.2, 38.8, 31.8, 7.84, 113, 40.4, 169, 237, 0
+    ),
+    "packed": Constants(2.29, 0, 849, 0, 3.67, 491, 213, 0, 32, 0, 8.86, 0, 0, 30.8, 0, 0, 0),
+    "direct": Constants(3.33, 0, 68.9, 0, 5.08, 274, 267, 0, 12.3, 0, 0, 0, 0, 0, 0, 0, 0),
+    "register": Constants(2.17, 0, 0, 454, 4.03, 158, 202, 0, 17.2, 40.7, 81.5, 108, 120, 79.3, 134, 162, 0),
+    # Not fitted: left to `tpx tune`.
+    "subgroup": Constants(12, 30, 600, 400, 4, 100, 0, 1000, 45, 0, 100, 100, 100, 200, 200, 200, 0),
 }
 IN_SOFTWARE = {
-    "thread": Constants(300, 1500, 4000, 8000, 15000, 0, 0, 4000, 0, 0, 0),
-    "subgroup": Constants(155, 0, 1480, 700, 0, 0, 0, 4000, 0, 0, 0),
+    "thread": Constants(300, 1500, 15000, 0, 0, 4000, 0, 0, 0, 0, 4000, 4000, 4000, 12000, 12000, 12000, 0),
+    "subgroup": Constants(155, 0, 0, 0, 0, 4000, 0, 0, 0, 0, 1480, 1480, 1480, 2180, 2180, 2180, 0),
 }
 
 
-def _resident(problem: Problem, tiling: Tiling, target: Target, spare_registers: float) -> int:
+def _resident(problem: Problem, tiling: Tiling, target: Target) -> int:
     """Workgroups that one core holds at a time."""
-    threads, fetched = tiling.threads(target), tiling.rows + tiling.columns
-    held = tiling.rows * tiling.columns * tiling.slices * (2 if tiling.flush(problem) else 1)
-    registers = min((held + fetched * tiling.depth) / threads + spare_registers, 255)
+    threads, held = tiling.threads(target), tiling.rows * tiling.columns * tiling.slices
+    if tiling.by_lane:
+        step = tiling.depth // tiling.slices * sum(problem.pieces) / 4
+        fetched = (tiling.unit_rows + tiling.unit_columns) * step * tiling.units()
+        held *= 1 if problem.pieces == (1, 1) else 2
+    else:
+        fetched = (tiling.rows + tiling.columns) * tiling.depth
+        held *= 2 if tiling.flush(problem) else 1
+    registers = min((held + fetched) / threads + SPARE_REGISTERS[tiling.kind], 255)
+    registers = min(registers, 128) if registers <= 144 else registers  # drivers squeeze to get there
     by_shared = target.shared_bytes * 4 // 3 // (tiling.shared_bytes(problem, target) + 1024)
-    return max(1, min(int(REGISTERS / (registers * threads)), by_shared, 2048 // threads))
+    return max(1, min(int(REGISTERS / (registers * threads)), by_shared, 2048 // threads, 32))
+
+
+def _fetching(problem: Problem, tiling: Tiling, target: Target, c: Constants) -> float:
+    """For each 1,000 terms of a workgroup."""
+    total = 0.0
+    for side, (name, lies) in enumerate(zip("ab", problem.lies, strict=True)):
+        _, extent, unit = tiling.extents(problem, name)
+        count = unit * tiling.units() / tiling.slices if tiling.by_lane else extent
+        if tiling.kind == "subgroup" and name == "a":
+            count *= tiling.threads(target) // target.subgroup
+        if name in tiling.presplit:
+            total += count * c.ahead * problem.pieces[side] / 2
+        elif tiling.packs:
+            run = tiling.depth * problem.pieces[side] / 2
+            lines = 1 if tiling.by_lane else max(32 / run, 1)  # a short run wastes its cache line
+            total += count * (c.channels if lies in WINDOWS else c.terms) * lines * problem.pieces[side] / 2
+        else:
+            each = getattr(c, lies) * ((1 + problem.pieces[side]) / 3 if tiling.matrix else 1)
+            total += count * (each + c.masking * (problem.linked - 2) * (lies in WINDOWS))
+    return total
+
+
+def _share_at_work(problem: Problem, tiling: Tiling) -> float:
+    """Subgroups past the edge have nothing to do, where they need not fetch for others."""
+    share = 1.0
+    for size, extent, unit in (tiling.extents(problem, name) for name in "ab"):
+        share *= -(-size // unit) * unit / (-(-size // extent) * extent) if tiling.by_lane else 1
+    return share
+
+
+def _memory_seconds(problem: Problem, target: Target) -> float:
+    """To read each operand and write the result once. Windows overlap, so they are left out."""
+    sizes = zip(problem[1:3], problem.lies, strict=True)
+    read = sum(n * problem.depth for n, lies in sizes if lies not in WINDOWS)
+    return 4 * problem.batch * (read + problem.rows * problem.columns) / target.bytes_per_second
 
 
 def kernel_seconds(
@@ -57,39 +112,47 @@ def kernel_seconds(
     area, edge = tiling.rows * tiling.columns, tiling.rows + tiling.columns
     products = (sum(problem.pieces) - 1) / 3 if tiling.matrix else 1
     width = sum(problem.pieces) / 4 if tiling.matrix else 1
-    read = area * (1 / tiling.unit_rows + 1 / tiling.unit_columns)
-    fetched = read if tiling.kind == "register" else edge
-    if tiling.kind == "subgroup":
-        fetched = tiling.columns + tiling.rows * threads // target.subgroup
-    lines = max(32 / (tiling.depth * width), 1) if tiling.matrix else 1  # a short run wastes its cache line
-    loading = (read * c.reading + fetched * c.fetching * lines + fetched * c.linked * problem.linked) * width
-    step = (tiling.depth * (area * products * c.multiplying + loading) + threads * c.stepping) / 1000
-    ending = area * tiling.slices * c.ending / 1000
+    read = area * (1 / tiling.unit_rows + 1 / tiling.unit_columns) * width
+    each_term = area * products * c.multiplying + read * c.reading + _fetching(problem, tiling, target, c)
+    step = (tiling.depth * each_term + threads * c.stepping) / 1000
+    ending = area * tiling.slices * (c.ending + c.unaligned * (problem.columns % 4 > 0)) / 1000
     if target.software:
         slowdown = max(target.subgroup / threads, 1)
         return -(-groups // target.cores) * (tiles * step + ending) * slowdown / CLOCK
+    at_work = _share_at_work(problem, tiling)
 
     def wave(together: int) -> float:
-        work = (tiles * step + ending) * (together + c.lonely * 32 / threads)
+        work = (tiles * step + ending) * (together * at_work + c.lonely * 32 / threads)
         return work + tiles * c.latency + c.starting if together else 0
 
-    resident = _resident(problem, tiling, target, c.registers)
+    resident = _resident(problem, tiling, target)
     waves, rest = divmod(-(-groups // target.cores), resident)
     busy = waves * wave(resident) + wave(rest)
     traffic = groups * tiles * tiling.depth * edge * 4 * width * c.cache / 1000 / target.cores
-    return float((busy**3 + traffic**3) ** (1 / 3)) / CLOCK
+    return float((busy**3 + traffic**3 + (_memory_seconds(problem, target) * CLOCK) ** 3) ** (1 / 3)) / CLOCK
+
+
+def _laying_out_seconds(problem: Problem, tiling: Tiling, target: Target) -> float:
+    """Of the kernels that pack, split or repack the operands in each run."""
+    sizes = {name: problem.batch * n * problem.depth for name, n in zip("ab", problem[1:3], strict=True)}
+    if not tiling.packs:
+        pending = set(tiling.presplit + problem.filters) - set(problem.prepared)
+        moved = sum(sizes[name] * (3.5 * problem.pieces[name == "b"] or 8) for name in pending)
+        return bool(pending) * 1.55 * target.level_seconds + moved / target.bytes_per_second
+    elements, scaled = problem.packed_elements or 0, 2 in problem.pieces
+    levels = 4.3 if problem.linked and scaled else 1.7 if scaled else 1.3
+    if tiling.kind == "direct" and not elements and problem.prepared != "ab":  # halves are laid out anew too
+        return 3 * target.level_seconds
+    moved = (12 if problem.linked else 6) * elements
+    return bool(elements) * levels * target.level_seconds + moved / target.bytes_per_second
 
 
 def seconds(problem: Problem, tiling: Tiling, target: Target) -> float:
-    """With the kernels that pack the operands and add up the splits."""
-    total = kernel_seconds(problem, tiling, target)
+    """With the kernels that lay out the operands and add up the splits."""
+    total = kernel_seconds(problem, tiling, target) + _laying_out_seconds(problem, tiling, target)
     if target.software:  # it compiles slowly, so a long unrolled loop has to earn its place
         total += tiling.unit_rows * tiling.unit_columns * 4e-6
     if tiling.splits > 1:
         partial_bytes = 4 * problem.batch * problem.rows * problem.columns * tiling.splits
         total += 1.35 * target.level_seconds + partial_bytes / target.bytes_per_second
-    if tiling.kind == "packed" and problem.packed_elements:
-        scaled = 2 in problem.pieces
-        total += (4.3 if problem.linked and scaled else 1.7 if scaled else 1.3) * target.level_seconds
-        total += (12 if problem.linked else 6) * problem.packed_elements / target.bytes_per_second
     return total

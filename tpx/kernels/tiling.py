@@ -1,13 +1,19 @@
 """A product's sizes, and the shape of a kernel for it."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tpx.target import Target
 
 HALVES = 8  # in one 16-byte vector
 REGISTERS = 65536  # of one core
+LANES = 32  # of a subgroup, in the kernels that know which lane holds what
 REGISTER_STEP = 32  # terms that a subgroup splits at once
+LEAST_SPLIT_DEPTH = 16  # below it, the error bound leaves no room for the bits that such a split drops
+# In vectors of terms or of rows, or in neither. As windows: in vectors of channels, with four neighbouring
+# terms in one tap, or with each term in a tap of its own.
+LAYOUTS = ("terms", "rows", "single", "channels", "planes", "taps")
+WINDOWS = LAYOUTS[3:]
 
 
 class Problem(NamedTuple):
@@ -17,16 +23,36 @@ class Problem(NamedTuple):
     rows: int
     columns: int
     depth: int
-    linked: bool = False
+    linked: int = 0  # axes along which windows slide
     pieces: tuple[int, int] = (2, 2)  # f16 pieces of each operand on matrix units; (0, 0) rules them out
-    packed_elements: int | None = (
-        0  # that `process` must pack for the packed kernel; None if that cannot be done
-    )
+    packed_elements: int | None = 0  # that `process` must pack; None if the operands cannot be packed
+    packs_terms: bool = True  # both can be packed in vectors of terms
+    lies: tuple[str, str] = ("terms", "terms")  # how each operand lies in memory: one of LAYOUTS
+    prepared: str = ""  # the operands that depend on weights alone, so that laying them out anew is free
+    filters: str = ""  # the one that is laid out anew in any case
+
+    @staticmethod
+    def from_json(fields: list[Any]) -> "Problem":
+        return Problem._make(tuple(x) if isinstance(x, list) else x for x in fields)
+
+
+class Blocks(NamedTuple):
+    """An operand that is split ahead: for each product of a batch, `units` × `steps` blocks."""
+
+    total: int
+    units: int
+    steps: int
+    vectors: int  # of each lane in a block
+
+    @property
+    def words(self) -> int:
+        return self.total * self.vectors * LANES * 4
 
 
 class Tiling(NamedTuple):
     """Kinds: `thread` and `subgroup` multiply in float32, with and without tiles in shared memory. On the
-    matrix units, `packed` takes operands that other kernels have split, and `register` splits its own."""
+    matrix units `packed` and `direct` do likewise with operands that other kernels have split, and
+    `register` splits its own."""
 
     kind: str
     rows: int  # of a workgroup's tile
@@ -37,10 +63,20 @@ class Tiling(NamedTuple):
     slices: int  # teams in a workgroup that share out the depth
     stages: int  # copies of the tile in shared memory
     splits: int  # workgroups that share out the depth
+    presplit: str = ""  # the operands that a kernel of their own splits ahead of the register kernel
 
     @property
     def matrix(self) -> bool:
         return self.kind not in ("thread", "subgroup")
+
+    @property
+    def packs(self) -> bool:
+        return self.kind in ("packed", "direct")
+
+    @property
+    def by_lane(self) -> bool:
+        """Whether each lane loads its own part of the matrices."""
+        return self.kind in ("direct", "register")
 
     def units(self) -> int:
         return self.rows // self.unit_rows * (self.columns // self.unit_columns) * self.slices
@@ -57,11 +93,28 @@ class Tiling(NamedTuple):
             problem.batch * -(-problem.rows // self.rows) * -(-problem.columns // self.columns) * self.splits
         )
 
+    def extents(self, problem: Problem, name: str) -> tuple[int, int, int]:
+        """An operand's rows or columns: in all, in a workgroup's tile, and in a unit's share."""
+        if name == "a":
+            return problem.rows, self.rows, self.unit_rows
+        return problem.columns, self.columns, self.unit_columns
+
+    def blocks(self, problem: Problem, name: str) -> Blocks:
+        size, _, unit = self.extents(problem, name)
+        units, steps = -(-size // unit), -(-problem.depth // REGISTER_STEP)
+        return Blocks(problem.batch * units * steps, units, steps, unit // 8 * problem.pieces[name == "b"])
+
+    def longest_chain(self, problem: Problem) -> int:
+        """The terms that one set of accumulators may take within the error bound."""
+        root = math.sqrt(problem.depth)
+        if not self.matrix:
+            return int(max(3 * root, 28)) * self.slices
+        return int(root * (64 if problem.pieces == (1, 1) else 2.5 * min(self.depth, 32 * self.slices)))
+
     def flush(self, problem: Problem) -> int:
-        """Steps after which the accumulators join a second set, so that no chain of additions breaks
-        the error bound; 0 if one set will do."""
-        steps = int(max(3 * math.sqrt(problem.depth), 28)) // (self.depth // self.slices)
-        return max(steps, 1) if self.tiles(problem) > steps and not self.matrix else 0
+        """Steps after which the accumulators join a second set; 0 if they need not, or cannot."""
+        steps = max(self.longest_chain(problem) // self.depth, 1)
+        return steps if self.tiles(problem) > steps and self.kind not in ("packed", "register") else 0
 
     def shared_bytes(self, problem: Problem, target: Target) -> int:
         if not self.matrix:

@@ -21,7 +21,7 @@ def remembered(device: "VulkanDevice", target: Target) -> dict[Problem, Tiling]:
     """The tuned tilings that this version of tpx can still build."""
     try:
         pairs = json.loads(cache.load("tuning", device.identity) or b"[]")
-        found = {Problem(*p)._replace(pieces=tuple(Problem(*p).pieces)): Tiling(*t) for p, t in pairs}  # type: ignore[arg-type]
+        found = {Problem.from_json(problem): Tiling(*tiling) for problem, tiling in pairs}
     except (TypeError, ValueError):  # another version's format
         return {}
     return {problem: tiling for problem, tiling in found.items() if tiling in candidates(problem, target)}

@@ -19,16 +19,17 @@ from tpx.tuning.trial import Trial, is_right, start
 if TYPE_CHECKING:
     from tpx.devices import VulkanDevice
 
-KINDS = ("packed", "register")
+# With the depths at which the error bound leaves each the least room.
+DEPTHS = {"packed": 128, "direct": 128, "register": 32}
+KINDS = tuple(DEPTHS)
 SIDE = 64
-DEPTH = 128
 
 
-def _hard_operands() -> dict[str, Array]:
+def _hard_operands(depth: int) -> dict[str, Array]:
     """Rows that each expose one way of cutting corners."""
     generator = np.random.default_rng(0)
-    a, b = generator.uniform(1, 2, (2, SIDE, DEPTH))  # all positive, so that truncation adds up
-    a[16:32] *= generator.choice([-1, 1], (16, DEPTH))
+    a, b = generator.uniform(1, 2, (2, SIDE, depth))  # all positive, so that truncation adds up
+    a[16:32] *= generator.choice([-1, 1], (16, depth))
     a[32:48, 1:] *= 2.0**-13  # small terms after a large one
     a[48:, 1:] *= 2.0**-17  # low pieces that are subnormal, and whose errors nothing hides
     a[56:, 1:] *= 2.0**-7
@@ -37,9 +38,10 @@ def _hard_operands() -> dict[str, Array]:
 
 
 def _passes(device: "VulkanDevice", kind: str) -> bool:
-    target, operand = admitting(device.target, KINDS), placeholder("x", (SIDE, DEPTH), F32)
+    target, operand = admitting(device.target, KINDS), placeholder("x", (SIDE, DEPTHS[kind]), F32)
     node = contract(operand, operand, ("mk", "nk", "mn"), (SIDE, SIDE))
-    trial, inputs = Trial(Case(node, (False, False)), Choices(target, "f32", {}, {})), _hard_operands()
+    trial = Trial(Case(node, (False, False)), Choices(target, "f32", {}, {}))
+    inputs = _hard_operands(DEPTHS[kind])
     tilings = [t for t in candidates(trial.problem, target) if t.kind == kind and t.splits == 1]
     if not tilings:
         return False
@@ -49,9 +51,11 @@ def _passes(device: "VulkanDevice", kind: str) -> bool:
 
 def admitting(target: Target, kinds: Collection[str]) -> Target:
     """The target with these kinds of product kernel allowed, as far as its matrix units could run them."""
+    known_lanes = (target.matrix, target.subgroup) == ((16, 16, 16), 32)
     return target._replace(
         splits_exactly="packed" in kinds and target.matrix is not None,
-        splits_in_registers="register" in kinds and (target.matrix, target.subgroup) == ((16, 16, 16), 32),
+        splits_in_registers="register" in kinds and known_lanes,
+        loads_directly="direct" in kinds and known_lanes,
     )
 
 

@@ -7,9 +7,11 @@ import numpy as np
 
 from tpx.compiler.compile import compile_graph
 from tpx.compiler.lower_products import Case, Choices, problem_of
+from tpx.compiler.lower_reductions import memory_order
 from tpx.compiler.packing import as_half
 from tpx.dtypes import F32, Array
 from tpx.ir.graph import Graph
+from tpx.ir.movement import inverse_order, transpose
 from tpx.ir.node import cast
 from tpx.ir.sources import placeholder
 from tpx.kernels.tiling import Tiling
@@ -26,12 +28,12 @@ class Trial:
         self.problem = problem_of(case, choices)
         self._choices = choices
         self.graph = Graph()
+        operands = []
         for name, operand, prepared in zip("ab", case.node.args, case.prepared, strict=True):
-            self.graph.inputs[name] = placeholder(
-                name, operand.shape, (as_half(operand) or operand).dtype, prepared
-            )
-        operands = tuple(cast(x, case.node.dtype) for x in self.graph.inputs.values())
-        self.graph.outputs["y"] = case.node.with_args(operands)
+            order, dtype = memory_order(operand), (as_half(operand) or operand).dtype
+            self.graph.inputs[name] = x = placeholder(name, transpose(operand, order).shape, dtype, prepared)
+            operands.append(cast(transpose(x, inverse_order(order)), case.node.dtype))
+        self.graph.outputs["y"] = case.node.with_args(tuple(operands))
 
     def plan(self, tiling: Tiling) -> Plan:
         return compile_graph(self.graph, self._choices._replace(tuned={self.problem: tiling}, met={}))

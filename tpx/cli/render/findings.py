@@ -16,7 +16,7 @@ ROW = "{:<22}{:>11}{:>11}{:>7}{:>7}  {}"
 
 def _product(finding: Finding) -> str:
     batch, rows, columns, depth = finding.problem[:4]
-    return f"{'conv ' * finding.problem.linked}{f'{batch}×' * (batch > 1)}{rows}×{columns}×{depth}"
+    return f"{'conv ' * bool(finding.problem.linked)}{f'{batch}×' * (batch > 1)}{rows}×{columns}×{depth}"
 
 
 def _tile(finding: Finding) -> str:
