@@ -2,35 +2,25 @@
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Literal
 
-from tpx.dtypes import BOOL, I32, Shape
+from tpx.dtypes import I32, Shape
 from tpx.errors import ProgramError
 from tpx.ir import movement
-from tpx.ir.indexing import gather, gather_along, segment_sum
-from tpx.ir.movement import replaced, slice_axis, spread
-from tpx.ir.node import Node, apply, broadcast, broadcast_shapes, cast, constant, where
-from tpx.ir.sources import iota
-from tpx.lang import subscripts
+from tpx.ir.movement import replaced
+from tpx.ir.node import Node, broadcast, where
 from tpx.lang.arguments import (
     Extents,
     Ints,
-    Term,
-    Terms,
-    as_int,
-    as_ints,
     as_shape,
     axes_of,
     axis_of,
     need_rank,
 )
-from tpx.lang.bounds import checked_index
-from tpx.lang.context import current
 from tpx.lang.instructions.creation import diagonal_offsets
-from tpx.lang.operands import accumulator, as_index, check_shape, from_accumulator, promoted, scalar, stored
+from tpx.lang.operands import check_shape, scalar
 from tpx.lang.registry import instruction
-from tpx.lang.values import Value, expected, shown
+from tpx.lang.values import expected, shown
 
 GROUP = "movement"
 
@@ -129,122 +119,6 @@ def tile(x: Node, reps: Extents) -> Node:
     return movement.reshape(copies, tuple(count * n for count, n in pairs))
 
 
-def _widths(x: Node, widths: Value) -> list[Shape]:
-    nested = isinstance(widths, list | tuple) and any(isinstance(w, list | tuple) for w in widths)
-    pairs = [as_ints(pair) for pair in (widths if nested else [widths])]
-    if len(pairs) not in (1, x.ndim) or any(len(pair) not in (1, 2) or min(pair) < 0 for pair in pairs):
-        raise ProgramError(
-            f"these are not widths for {shown(x)}",
-            hint=f"give a number, (before, after), or such a pair for each of {x.ndim} axes; none negative",
-        )
-    return [(pair[0], pair[-1]) for pair in (pairs * x.ndim)[: x.ndim]]
-
-
-@instruction(GROUP)
-def pad(
-    x: Node, widths: Value, value: Term = 0, mode: Literal["constant", "edge", "reflect", "wrap"] = "constant"
-) -> Node:
-    """Add a border. `widths` is one number, `(before, after)`, or such a pair for each axis."""
-    pairs = _widths(x, widths)
-    check_shape(tuple(n + sum(pair) for n, pair in zip(x.shape, pairs, strict=True)), x.dtype)
-    fill, inside = stored(value, x.dtype), constant(True, BOOL, x.shape)
-    for axis, (before, after) in enumerate(pairs):
-        if mode == "constant":
-            x = movement.pad(x, axis, before, after, 0 if isinstance(value, Node) else fill.attrs["value"])
-            inside = movement.pad(inside, axis, before, after)
-        elif before or after:
-            x = _continued(x, axis, before, after, mode)
-    return where(inside, x, broadcast(fill, x.shape)) if isinstance(value, Node) and mode == "constant" else x
-
-
-def _continued(x: Node, axis: int, before: int, after: int, mode: str) -> Node:
-    n = x.shape[axis]
-    if n == 0:
-        raise ProgramError(f"axis {axis} of {shown(x)} is empty, so it can only be padded with a constant")
-    if mode == "edge" or n == 1:
-        ends = [(slice_axis(x, axis, 0, 1), before), (slice_axis(x, axis, n - 1, 1), after)]
-        head, tail = (broadcast(end, replaced(x.shape, axis, width)) for end, width in ends)
-    elif max(before, after) >= n:  # the border goes round more than once
-        position = iota((before + n + after,), 0) - before
-        index = position % n if mode == "wrap" else n - 1 - apply("abs", position % (2 * n - 2) - (n - 1))
-        return gather(x, index, axis)
-    elif mode == "wrap":
-        head, tail = slice_axis(x, axis, n - before, before), slice_axis(x, axis, 0, after)
-    else:
-        head, tail = slice_axis(x, axis, before, before, -1), slice_axis(x, axis, n - 2, after, -1)
-    return _concatenated([head, x, tail], axis)
-
-
-def _concatenated(parts: Sequence[Node], axis: int) -> Node:
-    return movement.concat([part for part in parts if part.shape[axis]] or parts[:1], axis)
-
-
-@instruction(GROUP)
-def dilate(x: Node, gaps: Extents) -> Node:
-    """Put zeros between neighbours: `gaps` has one number for each trailing axis."""
-    need_rank(x, len(gaps), f"a tensor with an axis for each of {len(gaps)} gaps")
-    for axis, gap in enumerate(gaps, x.ndim - len(gaps)):
-        if x.shape[axis] > 1:
-            x = spread(x, axis, 0, (x.shape[axis] - 1) * (gap + 1) + 1, gap + 1)
-    return x
-
-
-@instruction(GROUP)
-def concat(tensors: Terms, *, axis: int = 0) -> Node:
-    """Join tensors along an axis that they have."""
-    parts = promoted(*tensors)
-    axis = axis_of(parts[0], axis)
-    for part in parts:
-        if part.ndim != parts[0].ndim or replaced(part.shape, axis) != replaced(parts[0].shape, axis):
-            raise ProgramError(f"{shown(parts[0])} and {shown(part)} may differ only along axis {axis}")
-    return _concatenated(parts, axis)
-
-
-@instruction(GROUP)
-def stack(tensors: Terms, *, axis: int = 0) -> Node:
-    """Join tensors of one shape along a new axis."""
-    parts = promoted(*tensors)
-    if odd := next((part for part in parts if part.shape != parts[0].shape), None):
-        raise ProgramError(f"{shown(parts[0])} and {shown(odd)} differ in shape")
-    return concat([expand_dims(part, axis=(axis,)) for part in parts], axis=axis)
-
-
-@instruction(GROUP)
-def split(x: Node, sections: Value, *, axis: int = 0) -> list[Node]:
-    """A list of that many equal parts, or of the parts between a list of positions."""
-    axis = axis_of(x, axis)
-    n = x.shape[axis]
-    if isinstance(sections, list | tuple | range):
-        cuts: Sequence[int] = as_ints(sections)
-    elif as_int(sections) < 1 or n % sections:
-        raise ProgramError(f"axis {axis} of {shown(x)} does not split into {shown(sections)} equal parts")
-    else:
-        current().spend(sections)
-        cuts = [n // sections * i for i in range(1, sections)]
-    current().spend(8 * len(cuts))
-    return [subscripts.read(x, (*[slice(None)] * axis, slice(*ends))) for ends in pairwise([0, *cuts, n])]
-
-
-@instruction(GROUP)
-def roll(x: Node, shift: Value, *, axis: Ints | None = None) -> Node:
-    """Shift elements round along the named axes, or along the flattened tensor. A shift may be a tensor."""
-    if axis is None:
-        return movement.reshape(roll(flatten(x), shift, axis=(0,)), x.shape)
-    shifts = list(shift) if isinstance(shift, list | tuple) else [shift]
-    count = max(len(shifts), len(axis))
-    if {len(shifts), len(axis)} - {1, count}:
-        raise ProgramError(f"there are {len(shifts)} shifts for {len(axis)} axes")
-    current().spend(8 * count)
-    for at in range(count):
-        by, i = shifts[at % len(shifts)], axis_of(x, axis[at % len(axis)])
-        n = max(x.shape[i], 1)
-        if isinstance(by, Node) and not by.ndim:
-            x = gather(x, (iota((x.shape[i],), 0) - as_index(by) % n) % n, i)
-        elif by := as_int(by) % n:
-            x = movement.concat([slice_axis(x, i, n - by, by), slice_axis(x, i, 0, n - by)], i)
-    return x
-
-
 def _diagonals(x: Node) -> Node:
     need_rank(x, 1, "a matrix")
     return diagonal_offsets(x.shape[-min(x.ndim, 2)], x.shape[-1])
@@ -274,33 +148,3 @@ def meshgrid(*vectors: Node, indexing: Literal["xy", "ij"] = "xy") -> list[Node]
         for at, x in zip(axes, vectors, strict=True)
     ]
     return [broadcast(line, shape) for line in lines]
-
-
-@instruction(GROUP)
-def take(x: Node, index: Node, *, axis: int | None = None) -> Node:
-    """`x[index]` along one axis, or in the flattened tensor."""
-    x, axis = (flatten(x), 0) if axis is None else (x, axis_of(x, axis))
-    return subscripts.read(x, (*[slice(None)] * axis, as_index(index)))
-
-
-@instruction(GROUP)
-def take_along_axis(x: Node, index: Node, *, axis: int | None = -1) -> Node:
-    """In each line along `axis`, the elements at that line's indices."""
-    x, axis = (flatten(x), 0) if axis is None else (x, axis_of(x, axis))
-    need_rank(index, x.ndim, f"an index with as many axes as {shown(x)}", x.ndim)
-    shape = broadcast_shapes(replaced(x.shape, axis, 1), index.shape)
-    position = checked_index(as_index(index), x.shape[axis], f"axis {axis} of {shown(x)}")
-    return gather_along(x, broadcast(position, shape), axis)
-
-
-@instruction(GROUP)
-def scatter_add(x: Node, index: Node, rows: Term) -> Node:
-    """`x` with `rows[j]` added at `x[index[j]]`. Repeats accumulate."""
-    need_rank(x, 1, "a tensor with rows")
-    x, added = promoted(x, rows)
-    position = flatten(checked_index(as_index(index), x.shape[0], f"axis 0 of {shown(x)}"))
-    added = movement.reshape(broadcast(added, index.shape + x.shape[1:]), (index.size, *x.shape[1:]))
-    if not (x.size and added.size):
-        return x
-    wide = accumulator(x.dtype)
-    return from_accumulator(cast(x, wide) + segment_sum(cast(added, wide), position, x.shape[0], 0), x.dtype)

@@ -15,7 +15,8 @@ from tpx.lang.arguments import Ints, axes_of, axis_of
 from tpx.lang.context import current
 from tpx.lang.instructions.arithmetic import add, maximum, minimum, mul
 from tpx.lang.instructions.functions import in_f32
-from tpx.lang.instructions.movement import flatten, moveaxis, take_along_axis
+from tpx.lang.instructions.movement import flatten, moveaxis
+from tpx.lang.instructions.picking import take_along_axis
 from tpx.lang.operands import SEQUENCES, accumulator, as_operand, as_tensor, truth
 from tpx.lang.registry import instruction
 from tpx.lang.values import Value, expected, is_number, shown
