@@ -137,6 +137,8 @@ def along_rows(p, x):
 
 
 def sorting(p, x):
+    if p.chance(0.2):  # longer than one workgroup sorts
+        x = p.new_input(p.choice([(9001,), (3, 4100), (2049, 2), (40004,)]), x.dtype)
     options = f"axis={axis_of(p, x)}, descending={p.chance(0.3)}"
     return p.choice(
         [
