@@ -42,6 +42,16 @@ def test_without_addresses_tensors_are_reached_through_several_bindings(least, v
     assert_matches_float64(text, Guarded(least, **small), random_inputs(x=(33, 35)))
 
 
+def test_fusion_leaves_room_for_a_large_tensors_bindings(least):
+    text = "x: f32[500]\noutput(sum(x), argmax(x), min(x), max(x))"
+    assert_matches_float64(text, Guarded(least, max_binding_bytes=1024), random_inputs(x=500))
+
+
+def test_a_large_tensor_that_is_never_stored_takes_no_bindings(least):
+    text = "x: f32[200]\ny: f32[200]\noutput(sum(abs(x[:, None] - y), axis=1))"
+    assert_matches_float64(text, Guarded(least, max_binding_bytes=1024), random_inputs(x=200, y=200))
+
+
 def test_tensors_that_outgrow_all_of_a_kernels_bindings_are_refused_with_the_line(least):
     with pytest.raises(tpx.DeviceError, match="only 4 bindings") as caught:
         tpx.loads("x: f32[800]\noutput(x + 1)", device=Guarded(least, max_binding_bytes=1024))(x=1)

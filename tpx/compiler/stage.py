@@ -52,8 +52,9 @@ def build_stage(roots: Mapping[str, Node], choices: Choices, fused: bool, own_me
     written = [node for node in roots.values() if node.size]
     order = postorder(written)
     scopes = find_scopes(order)
-    max_buffers = most_tensors(order, target)
-    kept = choose_cuts(order, written, scopes, max_buffers - 1, target)
+    kept = choose_cuts(order, written, scopes, target.max_bindings - 1, target)
+    if (max_buffers := most_tensors(kept, target)) < target.max_bindings:
+        kept = choose_cuts(order, written, scopes, max_buffers - 1, target)
     tasks: dict[Region, list[Task]] = defaultdict(list)
     for task in fuse(order, kept, set(written), scopes, max_buffers, fused):
         tasks[task.scope].append(task)

@@ -25,14 +25,14 @@ def _needs_address(node: Node, target: Target) -> bool:
 
 
 def most_tensors(nodes: Iterable[Node], target: Target) -> int:
-    """How many tensors a kernel may reach, if any of these may be among them."""
+    """How many tensors fusion may give a kernel, if any of these may be among them."""
     largest = max(nodes, key=padded_bytes, default=None)
     if largest is None:
         return target.max_bindings
     if _needs_address(largest, target):
         return min(target.max_bindings, MAX_ADDRESSES)
     windows = max(len(target.windows(padded_bytes(largest))), 1)
-    return max(target.max_bindings // windows, Target().max_bindings)
+    return max(target.max_bindings // windows, 2)
 
 
 class Place(NamedTuple):
