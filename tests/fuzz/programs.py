@@ -36,6 +36,11 @@ class Tensor(NamedTuple):
         return f"{self.dtype}{list(self.shape)}" if self.shape else f"{self.dtype}[]"
 
 
+def too_large(shape):
+    """An empty tensor counts too, since a reduction may take away its empty axis."""
+    return math.prod(filter(None, shape)) > MOST_ELEMENTS
+
+
 def declaration(name, type_text):
     return f"{name}: {type_text.removesuffix('[]')}"
 
@@ -129,7 +134,7 @@ class Writer:
     def attempt(self, statement, name):
         """Add a statement that assigns `name`, if the front end takes it and no tensor is too large."""
         used = self.named_in(statement)
-        if any(math.prod(x.shape) > MOST_ELEMENTS for x in used):
+        if any(too_large(x.shape) for x in used):
             return False
         heading = "".join(declaration(x.name, x.type) + "\n" for x in used)
         given = {x.name: Given(x.shape, DType[x.dtype]) for x in used}
@@ -137,7 +142,7 @@ class Writer:
             node = trace(parse(f"{heading}{statement}\noutput(y={name})"), {}, given).outputs["y"]
         except tpx.Error:
             return False
-        if node.size > MOST_ELEMENTS or node.ndim > 5:
+        if too_large(node.shape) or node.ndim > 5:
             return False
         self.tensors |= {x.name: x for x in used if x.name not in self.tensors}
         sources = frozenset().union(*({x.name, *x.sources} for x in used))
@@ -298,7 +303,7 @@ class Writer:
 
     def program(self):
         shape = (MOST_ELEMENTS + 1,)
-        while math.prod(shape) > MOST_ELEMENTS:
+        while too_large(shape):
             shape = tuple(self.extent() for _ in range(self.choice([0, 1, 2, 2, 2, 2, 3, 3, 4])))
         first = self.new_input(shape, self.choice(expressions.TYPES))
         self.tensors[first.name] = first
