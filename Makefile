@@ -9,7 +9,7 @@ run: $(VENV)/installed-run driver
 	$(BIN)/tpx run programs/demo.tp
 
 test: $(VENV)/installed-test driver layers
-	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal $(PYTEST_FLAGS)
 
 test-slow: $(VENV)/installed-test driver layers
 	$(BIN)/python -m pytest -m slow $(PYTEST_FLAGS)
