@@ -10,9 +10,10 @@ LARGEST = np.finfo(np.float32).max
 
 
 @pytest.fixture(scope="module")
-def add_up(vulkan):
+def add_up(least):
+    """A large GPU would compare so few terms with every place instead."""
     text = f"i: i32[{TERMS}] = 0\nx: f32[{TERMS}] = 0\noutput(y=scatter_add(zeros({COUNT}), i, x))"
-    program = tpx.loads(text, vulkan)
+    program = tpx.loads(text, least)
     with program.compile() as run:
         assert "bins" in {kernel.kind for kernel in run.executor.plan.kernels}
     return lambda i, x: program({"i": np.int32(i), "x": np.float32(x)})["y"]
