@@ -18,11 +18,21 @@ from tpx.tuning.self_test import KINDS, admitting, passes
 PRODUCTS = [name for name in CASES if "product" in name or "convolution" in name]
 
 
-@pytest.fixture(params=KINDS)
+@pytest.fixture(params=[*KINDS, "presplit"])
 def kind(request, matrix_device):
     if request.param != "packed" and not admitting(matrix_device.target, KINDS).splits_in_registers:
         pytest.skip("this kernel is for other matrix units")
     return request.param
+
+
+def sort_of(tiling):
+    return "presplit" if tiling.presplit == "ab" else tiling.kind
+
+
+@pytest.fixture
+def times(kind):
+    """How to spell a matrix product for this kind of kernel."""
+    return "conv1d({1}, {0}[..., None], padding=1)[:, 1:-1]".format if kind == "direct" else "{} @ {}".format
 
 
 @pytest.fixture
@@ -32,7 +42,7 @@ def forced(matrix_device, kind, monkeypatch):
 
     def force(pick):
         def choose(problem, target):
-            tilings = [tiling for tiling in candidates(problem, target) if tiling.kind == kind]
+            tilings = [tiling for tiling in candidates(problem, target) if sort_of(tiling) == kind]
             chosen.extend(tilings)
             return pick(tilings) if tilings else usual(problem, target)
 
@@ -49,14 +59,17 @@ def least_split(tilings):
 
 
 def test_the_self_test_admits_the_device(matrix_device, kind):
-    assert passes(matrix_device, kind)
+    assert passes(matrix_device, kind.replace("presplit", "register"))
 
 
 @pytest.mark.parametrize(
     "case",
     sorted(set(PRODUCTS) - {"vector product", "integer product", "strided convolution", "long product"}),
 )
-def test_matches_float64(case, forced):
+def test_matches_float64(case, kind, request):
+    if kind == "direct" and "convolution" not in case:
+        pytest.skip("this kernel takes only convolutions")
+    forced = request.getfixturevalue("forced")
     outputs, shapes = CASES[case]
     # Each case takes a different tiling.
     device = forced(lambda tilings: tilings[sum(case.encode()) % len(tilings)])
@@ -68,30 +81,30 @@ def spread(generator, shape, decades):
 
 
 @pytest.mark.parametrize("decades", [0, 2, 3, 7, 18])
-def test_keeps_the_bound_whatever_the_magnitudes(decades, forced):
+def test_keeps_the_bound_whatever_the_magnitudes(decades, forced, times):
     generator = np.random.default_rng(decades)
     a, b = (spread(generator, shape, decades).astype(np.float32) for shape in [(40, 256), (256, 48)])
     a[0], a[1], a[2], a[3] = 0, 1e20, 1e-20, 70000
     a[4, 0], a[39, 0], b[0], b[1:, 5] = 1e19, 1e7, 0, 0  # the largest element of a row meets only zeros
-    result = tpx.loads("a: f32[...]\nb: f32[...]\noutput(y=matmul_t(a, b))", device=forced(least_split))(
-        a=a, b=b.T
-    )["y"]
+    text = f"a: f32[...]\nb: f32[...]\noutput(y={times('a', 'b.T')})"
+    result = tpx.loads(text, device=forced(least_split))(a=a, b=b.T)["y"]
     exact, terms = a.astype(float) @ b, np.abs(a).astype(float) @ np.abs(b)
     representable = terms < 3e38
     assert (np.abs(result - exact) <= (8 + 4 * 16) * 2.0**-24 * terms + 1e-36)[representable].all()
 
 
-def test_infinities_and_nan_come_out_as_in_numpy(forced):
+def test_infinities_and_nan_come_out_as_in_numpy(forced, times):
     inputs = random_inputs(a=(40, 128), b=(128, 48))
     inputs["a"][[1, 2, 3, 3], [5, 6, 7, 8]] = np.inf, np.nan, np.inf, -np.inf
     inputs["b"][[9, 5], [4, 6]] = -np.inf, 0
-    assert_matches_float64("a: f32[...]\nb: f32[...]\noutput(a @ b, a @ f16(b))", forced(least_split), inputs)
+    text = f"a: f32[...]\nb: f32[...]\noutput({times('a', 'b')}, {times('a', 'f16(b)')})"
+    assert_matches_float64(text, forced(least_split), inputs)
 
 
 @pytest.mark.parametrize(("precision", "scale"), [("f16", 1), ("bf16", 1e15)])
-def test_sixteen_bit_operands(precision, scale, forced):
+def test_sixteen_bit_operands(precision, scale, forced, times):
     inputs = {name: x * scale for name, x in random_inputs(a=(40, 72), b=(72, 48)).items()}
-    text = "a: f32[...]\nb: f32[...]\noutput(a @ b)"
+    text = f"a: f32[...]\nb: f32[...]\noutput({times('a', 'b')})"
     assert_matches_float64(text, forced(least_split), inputs, tolerance=2e-3, precision=precision)
 
 

@@ -84,18 +84,16 @@ def _packed_shapes(problem: Problem, target: Target) -> Iterator[Tiling]:
 
 def _direct_shapes(problem: Problem) -> Iterator[Tiling]:
     least = 32 // min(problem.pieces)  # terms in a vector of each of four lanes
-    units = [(32, 32, 2 * least)]
+    units = [(32, 32, 2 * least)]  # larger ones run out of registers
     if problem.rows % 32 in range(1, 17) and problem.rows < 128:
         units += [(16, 32, 2 * least), (16, 64, least)]
     if problem.columns % 32 in range(1, 17) and problem.columns < 128:
         units += [(32, 16, 2 * least), (64, 16, least)]
-    if problem.pieces == (1, 1):  # with two pieces, larger units run out of registers
-        units += [(32, 64, least), (64, 32, least)]
     for rows, columns, depth in units:
         for down, along in product(
             _counts((1, 2, 4, 8), rows, problem.rows), _counts((1, 2, 4, 8), columns, problem.columns)
         ):
-            if 8 <= down * along <= 16 and rows < 4 * problem.rows and columns < 4 * problem.columns:
+            if down * along <= 16:
                 yield Tiling("direct", rows * down, columns * along, depth, rows, columns, 1, 0, splits=1)
 
 
@@ -159,7 +157,8 @@ def candidates(problem: Problem, target: Target, likely: bool = False) -> list[T
             if (target.splits_exactly or halves) and not (pruned and outrun):
                 shapes += _packed_shapes(problem, target)
             if target.loads_directly and problem.linked and problem.packs_terms:
-                shapes += _direct_shapes(problem)
+                direct = list(_direct_shapes(problem))  # in smaller workgroups, drivers spill its registers
+                shapes += [shape for shape in direct if shape.units() >= 8] or direct * (not pruned)
         if target.splits_in_registers:
             shapes += _register_shapes(problem)
     return sorted(

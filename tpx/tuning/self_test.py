@@ -10,7 +10,8 @@ from tpx import cache
 from tpx.compiler.lower_products import Case, Choices
 from tpx.dtypes import F32, Array
 from tpx.errors import DeviceError
-from tpx.ir.contraction import contract
+from tpx.ir.contraction import Link, contract
+from tpx.ir.movement import reshape
 from tpx.ir.sources import placeholder
 from tpx.kernels.candidates import candidates
 from tpx.target import Target
@@ -40,8 +41,15 @@ def _hard_operands(depth: int) -> dict[str, Array]:
 def _passes(device: "VulkanDevice", kind: str) -> bool:
     target, operand = admitting(device.target, KINDS), placeholder("x", (SIDE, DEPTHS[kind]), F32)
     node = contract(operand, operand, ("mk", "nk", "mn"), (SIDE, SIDE))
+    if kind == "direct":  # it takes only convolutions
+        filters = reshape(operand, (*operand.shape, 1))
+        node = contract(
+            filters, operand, ("mkt", "wk", "mn"), (SIDE, SIDE + 2), [Link("w", "n", "t", padding=1)]
+        )
     trial = Trial(Case(node, (False, False)), Choices(target, "f32", {}, {}))
-    inputs = _hard_operands(DEPTHS[kind])
+    inputs = {
+        name: x.reshape(trial.graph.inputs[name].shape) for name, x in _hard_operands(DEPTHS[kind]).items()
+    }
     tilings = [t for t in candidates(trial.problem, target) if t.kind == kind and t.splits == 1]
     if not tilings:
         return False
