@@ -51,6 +51,7 @@ PRODUCTS = {
     "square1024": product("matmul_t(a, b)", (1024, 1024), (1024, 1024)),
     "square256": product("matmul_t(a, b)", (256, 256), (256, 256)),
     "layer": product("a @ b", (2048, 784), (784, 512), weights=True),
+    "hidden": product("a @ b", (2048, 512), (512, 512), weights=True),
     "skinny": product("a @ b", (128, 784), (784, 512)),
     "gradient": product("a.T @ b", (128, 784), (128, 512)),
     "middling": product("a @ b", (512, 256), (256, 256)),
@@ -69,14 +70,12 @@ PRODUCTS = {
     "conv_gradient": product("grad(sum(conv2d(a, b) ** 2), b)", (32, 32, 32, 32), (64, 32, 3, 3)),
 }
 NETWORKS = ("resnet18", "mlp_train", "lenet_train")  # of the suite; each of their products is timed
-RANDOM_SEED = 100  # so not one to publish figures for
 
 
 @functools.cache
-def trials(target, random_count):
-    modules = {name: parse(text) for name, text in PRODUCTS.items()}
-    modules |= {name: read(suite()[name]) for name in NETWORKS}
-    modules |= {row.name: parse(row.text) for row in random_rows.draw(random_count, RANDOM_SEED)}
+def trials(target, random_count, seed, fixed):
+    modules = {name: parse(PRODUCTS[name]) if name in PRODUCTS else read(suite()[name]) for name in fixed}
+    modules |= {row.name: parse(row.text) for row in random_rows.draw(random_count, seed)}
     found = {}
     for name, module in modules.items():
         choices = Choices(target, "f32", {}, {})
@@ -96,7 +95,8 @@ def expected_of(name, key):
 
 def sample(problem, target, count):
     """For each sort of kernel, the model's favourites and as many others that it does not rule out."""
-    cost = {tiling: product_cost.seconds(problem, tiling, target) for tiling in candidates(problem, target)}
+    tilings = candidates(problem, target, likely=True)
+    cost = {tiling: product_cost.seconds(problem, tiling, target) for tiling in tilings}
     best, sorts, chosen = min(cost.values()), defaultdict(list), []
     for tiling in sorted(cost, key=cost.get):
         sorts[tiling.kind, tiling.presplit].append(tiling)
@@ -124,10 +124,13 @@ def main():
     parser.add_argument("output", type=Path)
     parser.add_argument("--each", type=int, default=36, help="about how many tilings for each product")
     parser.add_argument("--random", type=int, default=35, help="shapes drawn at random")
+    parser.add_argument("--seed", type=int, default=100, help="of those; do not publish figures for it")
+    parser.add_argument("--fixed", nargs="*", default=[*PRODUCTS, *NETWORKS], choices=[*PRODUCTS, *NETWORKS])
     arguments, rows, began = parser.parse_args(), [], time.perf_counter()
     with multiprocessing.Pool() as pool:  # before the device is opened, which does not survive a fork
         device = open_device("vulkan")
-        key = target, _ = admitting(device.target, KINDS), arguments.random
+        target = admitting(device.target, KINDS)
+        key = target, arguments.random, arguments.seed, tuple(arguments.fixed)
 
         def prepare(name):
             tilings = pool.apply(sample, (trials(*key)[name].problem, target, arguments.each))

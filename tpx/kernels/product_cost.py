@@ -11,6 +11,7 @@ from tpx.target import Target
 CLOCK = 1.9e9
 # Of a thread, besides its sums and what it has fetched.
 SPARE_REGISTERS = {"thread": 72, "subgroup": 72, "packed": 64, "direct": 32, "register": 16}
+CACHED_BYTES = 1 << 17  # for each core, that pass through the device's cache
 EMULATED = 3000  # how much slower a software driver's matrix units are
 
 
@@ -24,6 +25,7 @@ class Constants(NamedTuple):
     unaligned: float  # what is added to that where results are stored one by one
     starting: float  # for each wave of workgroups
     cache: float  # for 1,000 bytes from the device's cache, when all cores want them
+    narrow: float  # for 1,000 elements of rows that a lane takes two at a time
     masking: float  # for 1,000 elements of windows, for each axis beyond two
     # For fetching 1,000 elements: by each of LAYOUTS (packed ones as `terms` or `channels`), or split ahead.
     terms: float
@@ -37,17 +39,21 @@ class Constants(NamedTuple):
 
 ON_GPU = {
     "thread": Constants(
-        10.2, 0.87, 373, 34.8, 2.33, 45.5, 138, 0, 48.2, 38.8, 31.8, 7.84, 113, 40.4, 169, 237, 0
+        10.1, 2.23, 214, 73.8, 1.87, 64, 142, 0, 45.6, 0, 58, 44.4, 8.26, 119, 47.2, 201, 245, 0
     ),
-    "packed": Constants(2.29, 0, 849, 0, 3.67, 491, 213, 0, 32, 0, 8.86, 0, 0, 30.8, 0, 0, 0),
-    "direct": Constants(3.33, 0, 68.9, 0, 5.08, 274, 267, 0, 12.3, 0, 0, 0, 0, 0, 0, 0, 0),
-    "register": Constants(2.17, 0, 0, 454, 4.03, 158, 202, 0, 17.2, 40.7, 81.5, 108, 120, 79.3, 134, 162, 0),
+    "packed": Constants(2.29, 0, 849, 0, 3.67, 491, 213, 0, 32, 0, 0, 8.86, 0, 0, 30.8, 0, 0, 0),
+    "direct": Constants(2.13, 0.56, 77.4, 1.24, 2.71, 490, 738, 0, 19.9, 0, 0, 0, 0, 0, 62.6, 0, 0, 0),
+    "register": Constants(
+        2.01, 3.06, 3.24, 449, 4.04, 159, 172, 0, 16.9, 22.4, 11.9, 81.4, 98.9, 115, 77.1, 142, 175, 0
+    ),
     # Not fitted: left to `tpx tune`.
-    "subgroup": Constants(12, 30, 600, 400, 4, 100, 0, 1000, 45, 0, 100, 100, 100, 200, 200, 200, 0),
+    "subgroup": Constants(12, 30, 600, 400, 4, 100, 0, 1000, 45, 0, 0, 100, 100, 100, 200, 200, 200, 0),
 }
 IN_SOFTWARE = {
-    "thread": Constants(300, 1500, 15000, 0, 0, 4000, 0, 0, 0, 0, 4000, 4000, 4000, 12000, 12000, 12000, 0),
-    "subgroup": Constants(155, 0, 0, 0, 0, 4000, 0, 0, 0, 0, 1480, 1480, 1480, 2180, 2180, 2180, 0),
+    "thread": Constants(
+        300, 1500, 15000, 0, 0, 4000, 0, 0, 0, 0, 0, 4000, 4000, 4000, 12000, 12000, 12000, 0
+    ),
+    "subgroup": Constants(155, 0, 0, 0, 0, 4000, 0, 0, 0, 0, 0, 1480, 1480, 1480, 2180, 2180, 2180, 0),
 }
 
 
@@ -83,6 +89,7 @@ def _fetching(problem: Problem, tiling: Tiling, target: Target, c: Constants) ->
             total += count * (c.channels if lies in WINDOWS else c.terms) * lines * problem.pieces[side] / 2
         else:
             each = getattr(c, lies) * ((1 + problem.pieces[side]) / 3 if tiling.matrix else 1)
+            each += c.narrow * (lies == "rows" and unit == 16)
             total += count * (each + c.masking * (problem.linked - 2) * (lies in WINDOWS))
     return total
 
@@ -138,7 +145,8 @@ def _laying_out_seconds(problem: Problem, tiling: Tiling, target: Target) -> flo
     if not tiling.packs:
         pending = set(tiling.presplit + problem.filters) - set(problem.prepared)
         moved = sum(sizes[name] * (3.5 * problem.pieces[name == "b"] or 8) for name in pending)
-        return bool(pending) * 1.55 * target.level_seconds + moved / target.bytes_per_second
+        speed = target.bytes_per_second * (1.6 if moved < target.cores * CACHED_BYTES else 1)
+        return bool(pending) * 1.65 * target.level_seconds + moved / speed
     elements, scaled = problem.packed_elements or 0, 2 in problem.pieces
     levels = 4.3 if problem.linked and scaled else 1.7 if scaled else 1.3
     if tiling.kind == "direct" and not elements and problem.prepared != "ab":  # halves are laid out anew too
