@@ -9,6 +9,17 @@ float tpx_sigmoid(float x) {
     return tpx_quotient(x < 0.0 ? small : 1.0, divisor);
 }
 
+// Division is undefined for a huge divisor, so the exponential stays below 1.
+float tpx_rough_sigmoid(float x) {
+    float small = exp(-abs(x));
+    return (x < 0.0 ? small : 1.0) / (1.0 + small);
+}
+
+float tpx_rough_tanh(float x) {
+    float small = exp(-2.0 * abs(x));
+    return tpx_with_sign((1.0 - small) / (1.0 + small), x);
+}
+
 float tpx_softplus(float x) {
     float small = tpx_exp(-abs(x));
     return fma(small, tpx_softplus_polynomial(small), tpx_relu(x));

@@ -32,3 +32,12 @@ def test_an_intermediate_is_held_in_half_the_memory(plain_gpu):
         run.process()
     assert runs[0].executor.arena_bytes - runs[1].executor.arena_bytes >= 600 * 200 * 2 - 256
     assert not np.array_equal(runs[0].get_output("y"), runs[1].get_output("y"))
+
+
+@pytest.mark.parametrize("function", ["exp", "sin", "cos", "tanh", "sigmoid"])
+def test_f16_math_takes_quicker_functions_as_accurate_as_f16(function, vulkan):
+    x = np.concatenate([np.linspace(-11, 11, 4001), [-np.inf, np.inf, np.nan]]).astype(np.float32)
+    text = f"x: f32[n]\noutput(y={function}(x))"
+    rough, usual = (tpx.loads(text, vulkan, precision=mode)(x=x)["y"] for mode in ("f16-math", "f16"))
+    np.testing.assert_allclose(rough, usual, rtol=2.0**-11, atol=2.0**-11)
+    assert not np.array_equal(rough, usual, equal_nan=True)

@@ -5,6 +5,7 @@ Functions spelt `tpx_*` are in shaders/maths/.
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -37,9 +38,11 @@ def _function(
     cost: int,
     slope: Callable[[Node, Node], Node],
     glsl: str = "",
+    rough: str = "",
 ) -> None:
     """A real function, which is an instruction too. Its derivative is `slope(x, y)`."""
     _define(name, numpy, lambda g, y, x: (g * slope(x, y),), cost, float=glsl or f"tpx_{name}({{0}})")
+    PRIMITIVES[name] = replace(PRIMITIVES[name], rough=rough)
     REAL_FUNCTIONS[name] = manual
 
 
@@ -115,20 +118,20 @@ _define("floor", np.floor, float="floor({0})")
 _define("ceil", np.ceil, float="ceil({0})")
 _define("round", np.rint, float="roundEven({0})")
 _define("atan2", np.arctan2, _atan2_gradient, 35, float="tpx_atan2({0}, {1})")
-_function("exp", "e to the power of `x`.", np.exp, 16, lambda x, y: y)
+_function("exp", "e to the power of `x`.", np.exp, 16, lambda x, y: y, rough="exp({0})")
 _function("expm1", "`exp(x) - 1`, accurate near 0.", np.expm1, 30, lambda x, y: y + 1)
 _function("log", "The natural logarithm.", np.log, 22, lambda x, y: 1 / x)
 _function("log2", "The logarithm to base 2.", np.log2, 22, lambda x, y: 1 / math.log(2) / x)
 _function("log1p", "`log(1 + x)`, accurate near 0.", np.log1p, 28, lambda x, y: 1 / (x + 1))
 _function("sqrt", "The square root.", np.sqrt, 8, lambda x, y: 0.5 / y)
 _function("rsqrt", "`1 / sqrt(x)`.", lambda x: 1 / np.sqrt(x), 2, lambda x, y: y * y * y * -0.5)
-_function("sin", "The sine of radians.", np.sin, 15, lambda x, y: apply("cos", x))
-_function("cos", "The cosine of radians.", np.cos, 15, lambda x, y: -apply("sin", x))
+_function("sin", "The sine of radians.", np.sin, 15, lambda x, y: apply("cos", x), rough="sin({0})")
+_function("cos", "The cosine of radians.", np.cos, 15, lambda x, y: -apply("sin", x), rough="cos({0})")
 _function("tan", "The tangent of radians.", np.tan, 65, lambda x, y: y * y + 1)
 _function("asin", "The inverse sine.", np.arcsin, 25, lambda x, y: apply("rsqrt", (1 - x) * (1 + x)))
 _function("acos", "The inverse cosine.", np.arccos, 28, lambda x, y: -apply("rsqrt", (1 - x) * (1 + x)))
 _function("atan", "The inverse tangent.", np.arctan, 35, lambda x, y: 1 / (x * x + 1))
-_function("tanh", "The hyperbolic tangent.", np.tanh, 23, lambda x, y: 1 - y * y)
+_function("tanh", "The hyperbolic tangent.", np.tanh, 23, lambda x, y: 1 - y * y, rough="tpx_rough_tanh({0})")
 _function(
     "erf",
     "The error function.",
@@ -136,7 +139,14 @@ _function(
     22,
     lambda x, y: apply("exp", -(x * x)) * (2 / math.sqrt(math.pi)),
 )
-_function("sigmoid", "`1 / (1 + exp(-x))`.", special.sigmoid, 23, lambda x, y: y * (1 - y))
+_function(
+    "sigmoid",
+    "`1 / (1 + exp(-x))`.",
+    special.sigmoid,
+    23,
+    lambda x, y: y * (1 - y),
+    rough="tpx_rough_sigmoid({0})",
+)
 _function(
     "softplus",
     "`log(1 + exp(x))`, without overflow.",

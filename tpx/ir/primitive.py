@@ -17,6 +17,7 @@ class Primitive:
     # Elementwise primitives only: an expression over {0}, {1}, ... for each GLSL type of the last operand.
     glsl: dict[str, str] = field(default_factory=dict)
     cost: int = 0  # machine instructions for one element, roughly
+    rough: str = ""  # quicker GLSL for floats, which is as accurate as f16
 
 
 PRIMITIVES: dict[str, Primitive] = {}

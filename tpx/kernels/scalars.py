@@ -152,7 +152,7 @@ class Scalars:
             self.foresee(node.args[0], [VIEWS[node.op](node, index)[0] for index in indices])
         for arg in node.args if node.op in ELEMENTWISE else ():
             self.foresee(arg, indices)
-        if node.op in _FOUR_AT_ONCE and node.dtype == F32:
+        if node.op in _FOUR_AT_ONCE and node.dtype == F32 and "rough" not in node.attrs:
             wanted = [index for index in indices if (node, index) not in self._known]
             for four in zip(*[iter(wanted)] * 4, strict=False):
                 given = ", ".join(self.value(node.args[0], index) for index in four)
@@ -188,7 +188,8 @@ class Scalars:
         else:
             if node.op in ("mul", "div") and result == "float":
                 operands = [self.factor(x) for x in operands]
-            code = operation(node.op, source, *operands)
+            rough = "rough" in node.attrs and PRIMITIVES[node.op].rough.format(*operands)
+            code = rough or operation(node.op, source, *operands)
         if node.dtype == F16 and node.op not in _EXACT:
             code = f"tpx_half({code})"
         elif node.dtype == U8 and node.op not in (*_EXACT, "cast"):
