@@ -75,6 +75,7 @@ class Loop(NamedTuple):
     stop: Range | None = None  # a bool; once it is set, further iterations change nothing
     fault: Range | None = None  # an i32; once it is nonzero, the results are void
     recorded: tuple[tuple[str, Range], ...] = ()  # the rows of each recorded scalar
+    copies: int = 1  # of the program's own body in each of these
 
 
 Step: TypeAlias = Level | Loop
@@ -168,9 +169,10 @@ def _steps(raw: Any) -> tuple[Step, ...]:
     return tuple(Level(tuple(map(_dispatch, step[0]))) if len(step) == 1 else _loop(*step) for step in raw)
 
 
-def _loop(iterations: int, bodies: Any, stop: Any, fault: Any, recorded: Any) -> Loop:
+def _loop(iterations: int, bodies: Any, stop: Any, fault: Any, recorded: Any, copies: int) -> Loop:
     rows = tuple((name, Range(*place)) for name, place in recorded)
-    return Loop(iterations, tuple(map(_steps, bodies)), stop and Range(*stop), fault and Range(*fault), rows)
+    steps = tuple(map(_steps, bodies))
+    return Loop(iterations, steps, stop and Range(*stop), fault and Range(*fault), rows, copies)
 
 
 def _dispatch(raw: Any) -> Dispatch:

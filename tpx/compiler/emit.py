@@ -68,7 +68,9 @@ class Emitter:
         period = 1 if stage.in_place[region].issuperset(slots) else 2
         bodies = tuple(self.steps(stage, region, {**parities, region: parity}) for parity in range(period))
         recorded = tuple((name, rows) for name, slot in region.recorded.items() if (rows := place(slot)))
-        return Loop(region.count, bodies, place(region.stop_slot), place(region.fault_slot), recorded)
+        return Loop(
+            region.count, bodies, place(region.stop_slot), place(region.fault_slot), recorded, region.copies
+        )
 
     def _dispatch(self, task: Task, parities: Parities) -> Dispatch:
         group = task.group

@@ -11,10 +11,12 @@ from tpx.compiler.kinds import find_scopes
 from tpx.compiler.layouts import channels_last
 from tpx.compiler.lower import lower
 from tpx.compiler.lower_products import Choices
+from tpx.compiler.phases import without_transposed
 from tpx.compiler.pin import pin
 from tpx.compiler.prefetch import prefetch
 from tpx.compiler.schedule import assign_levels, carries_in_place
 from tpx.compiler.simplify import separate_instructions, simplify
+from tpx.compiler.unroll import unroll
 from tpx.errors import DeviceError
 from tpx.ir.graph import postorder
 from tpx.ir.node import Node, Region
@@ -44,7 +46,8 @@ def build_stage(roots: Mapping[str, Node], choices: Choices, fused: bool, own_me
     for node in postorder(roots.values()):
         _check_size(node)
     if fused:
-        roots = prefetch(simplify(channels_last(simplify(roots, True)), True))
+        roots = unroll(without_transposed(simplify(roots, True), target), target)
+        roots = prefetch(simplify(channels_last(roots), True))
     else:
         roots = simplify(separate_instructions(roots), False)
     roots = pin(simplify(lower(roots, choices), fused), own_memory)

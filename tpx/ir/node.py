@@ -42,6 +42,7 @@ class Region:
     stop_slot: int | None = None  # a carry that, once true, leaves every carry as it is
     fault_slot: int | None = None  # a carry that, once nonzero, makes the results void
     recorded: dict[str, int] = field(default_factory=dict)  # name -> the slot that holds a scalar's rows
+    copies: int = 1  # of the program's own body in this one
 
 
 _origin: ContextVar[Origin] = ContextVar("origin", default=Origin("program"))  # noqa: B039 (immutable)

@@ -176,7 +176,8 @@ class VulkanExecutor:
             values = (
                 np.frombuffer(words, t, 1, at)[0] for t, at in zip(types.values(), starts, strict=False)
             )
-            progress(Progress(done, loop.iterations, dict(zip(types, map(float, values), strict=False))))
+            latest = dict(zip(types, map(float, values), strict=False))
+            progress(Progress(done * loop.copies, loop.iterations * loop.copies, latest))
 
         return [offset // 4 * 4 for offset in offsets], report
 

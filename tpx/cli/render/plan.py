@@ -102,7 +102,13 @@ def _step_rows(steps: Sequence[Step], numbers: Iterator[int], indent: str) -> It
             for name, dispatch in zip(names, step.dispatches, strict=False):
                 yield [indent + name, f"k{dispatch.kernel}", f"{dispatch.groups:,}", summarised(dispatch)]
         else:
-            yield [f"{indent}┌", "", "", f"repeat {'at most ' * bool(step.stop)}{step.iterations:,} times"]
+            each = f", {step.copies} iterations each" * (step.copies > 1)
+            yield [
+                f"{indent}┌",
+                "",
+                "",
+                f"repeat {'at most ' * bool(step.stop)}{step.iterations:,} times{each}",
+            ]
             yield from _step_rows(step.bodies[0], numbers, f"{indent}│ ")
             yield [f"{indent}└", "", "", ""]
 

@@ -1,0 +1,58 @@
+"""Passes that reshape a program must keep its meaning."""
+
+import numpy as np
+import pytest
+
+import tpx
+from tests.compiler.planning import LARGE_GPU, busiest_levels, plan_of
+from tests.oracle import assert_matches_float64, random_inputs
+from tpx.compiler import phases
+from tpx.compiler.simplify import simplify
+from tpx.ir.graph import postorder
+from tpx.plan import count_dispatches, from_bytes, to_bytes, walk
+from tpx.reference.evaluator import Evaluator
+
+TRANSPOSED = [
+    "conv_transpose2d(x, w[..., :3, :3], stride=2, padding=1, output_padding=1)",
+    "conv_transpose2d(x, w[..., :4, :4], stride=2, padding=1)",
+    "conv_transpose2d(x, w[..., :1, :2], stride=(2, 3))",
+    "conv_transpose2d(x, w, stride=(3, 5), padding=(4, 0), groups=2)",
+    "conv_transpose2d(x, w[..., :3], padding=(5, 1), dilation=2)",
+    "grad(sum(conv2d(x, w[..., :3, :2], stride=3, padding=1) ** 2), x)",
+]
+
+
+@pytest.mark.parametrize("expression", TRANSPOSED)
+def test_transposed_convolutions_become_plain_ones(expression, vulkan, monkeypatch):
+    monkeypatch.setattr(phases, "WORTH_LEVELS", 0)
+    inputs = random_inputs(x=(2, 4, 7, 8), w=(4, 4, 5, 5))
+    text = f"x: f32[...]\nw: f32[...]\noutput(y={expression})"
+    before = simplify(tpx.loads(text, device="cpu").graph(inputs).outputs, True)
+    after = phases.without_transposed(before, LARGE_GPU)
+    products = [node for node in postorder(after.values()) if node.op == "contract"]
+    assert not any(link.wide in x.attrs["labels"][2] for x in products for link in x.attrs["links"])
+    np.testing.assert_allclose(*(Evaluator(x, "float64")(inputs)["y"] for x in (before, after)), atol=1e-9)
+    assert_matches_float64(text, vulkan, inputs)
+
+
+def test_a_strided_gradient_multiplies_no_zeros():
+    text = "x: f32[16, 64, 28, 28] = 1\nw: f32[64, 32, 3, 3] = 1\noutput(conv_transpose2d(x, w, stride=2))"
+    flops = sum(dispatch.flops for level, _ in walk(plan_of(text).process) for dispatch in level.dispatches)
+    assert flops < 1.15 * 2 * 16 * 64 * 28 * 28 * 32 * 9
+
+
+LOOPS = {
+    "u = u * 0.9 + sin(u + i)": 8,
+    "u = (roll(u, 1) + u[::-1] + pad(u, 1)[2:, 1:-1]) / 3 + i": 2,
+    "u = u - mean(u) + 1": 1,
+}
+
+
+@pytest.mark.parametrize("body", LOOPS)
+def test_light_iterations_share_a_level(body, vulkan):
+    text = f"u: f32[9, 10] = 1\nv = u\nfor i in repeat({{}}):\n    v = u\n    {body}\noutput(u, v)"
+    plan = plan_of(text.format(800).replace("output(u, v)", "output(u)"))
+    assert from_bytes(to_bytes(plan)) == plan
+    assert max(times for _, times in walk(plan.process)) == 800 // LOOPS[body]
+    assert len(busiest_levels(plan)) == 1 and count_dispatches(plan.process) < 3 * 800 / LOOPS[body] + 5
+    assert_matches_float64(text.format(67), vulkan, random_inputs(u=(9, 10)), tolerance=1e-3)
