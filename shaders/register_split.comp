@@ -90,12 +90,12 @@ EACH(s, 2) [[unroll]] for (int e = 0; e < 8; e += 2) {
 {% macro each_fragment(side) %}EACH({{ "i" if side.name == "a" else "j" }}, {{ side.held // 2 }}){% endmacro %}
 {% macro matrices(side) %}{{ "Left" if side.name == "a" else "Right" }} high_{{ side.name }}[{{ side.held // 2 }}][2], low_{{ side.name }}[{{ side.held // 2 }}][2];{% endmacro %}
 
-{# Adds one step to `sums[a.held / 2][b.held / 2]`, given `a[a.held][8]` and `b[b.held][8]`. The caller's lines
+{# Adds one step, times `factor`, to `sums[a.held / 2][b.held / 2]`, given `a[a.held][8]` and `b[b.held][8]`. The caller's lines
    give `x` and `y`, all that this lane's results need of the `term`-th term of the step. #}
-{% macro step(a, b) %}
+{% macro step(a, b, factor="1.0") %}
 {% set down, along = a.held // 2, b.held // 2 %}
 {% set scaled = a.scaled or b.scaled %}
-float unscale = 1.0, scale_a = 1.0, scale_b = 1.0;
+float unscale = {{ factor }}, scale_a = 1.0, scale_b = 1.0;
 bool unfit = false;
 {% for side in (a, b) if side.scaled and side.ahead %}
 unscale *= unscale_{{ side.name }};
@@ -125,7 +125,7 @@ EACH(r, {{ side.held }}) EACH(k, 8) unfit = unfit || abs({{ side.name }}[r][k]) 
 {% set longer, shorter = (a, b) if down > along or (down == along and not b.ahead) else (b, a) %}
     {{ matrices(shorter) }}
     {{ each_fragment(shorter) }} {{ convert(shorter) | trim | indent }}
-    {{ each_fragment(longer) }} {{ "FENCE(%s) " % ("i" if longer.name == "a" else "j") if scaled and down * along >= (4 if a.ahead and b.ahead else 8) }}{
+    {{ each_fragment(longer) }} {{ "FENCE(%s) " % ("i" if longer.name == "a" else "j") if scaled and down * along >= (4 if b.ahead and (a.ahead or down == 1) else 8) }}{
         {{ matrices(longer) }}
         {{ convert(longer) | trim | indent(8) }}
 {% if not scaled %}

@@ -73,8 +73,10 @@ def test_pairs_are_never_stored(result):
 
 def test_attention_takes_memory_in_proportion_to_its_length():
     text = "q: f32[2, {}, 64] = 1\noutput(attention(q, q * 2, q * 3, causal=True))"
-    short, long = (plan_of(text.format(n)).arena_bytes for n in (8192, 32768))
+    in_blocks = LARGE_GPU._replace(splits_in_registers=False)
+    short, long = (plan_of(text.format(n), in_blocks).arena_bytes for n in (8192, 32768))
     assert long < 4 * short
+    assert plan_of(text.format(32768)).arena_bytes < 8 * (2 * 32768 * 64 * 4)
 
 
 def test_diamonds_and_stencils_do_not_explode():

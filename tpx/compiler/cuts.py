@@ -78,6 +78,8 @@ Uses = dict[tuple[Node, object], int]
 
 
 def _worth_storing(node: Node, cost: _Cost, uses: Uses, scopes: dict[Node, Region], target: Target) -> bool:
+    if not cost.traffic and cost.work <= LOAD_WORK:
+        return False  # such as a mask of positions
     if len(uses) > MAX_COPIES:
         return True
     roots = {root for root, _ in uses}

@@ -9,7 +9,7 @@ from tpx.compiler.fuse import Task
 from tpx.compiler.memory import Memory, Parities, by_level
 from tpx.compiler.stage import Stage
 from tpx.ir.node import Node, Region
-from tpx.kernels import chain, image, lane_chain, presplit, product, reduce, scan, scatter, sorting
+from tpx.kernels import attention, chain, image, lane_chain, presplit, product, reduce, scan, scatter, sorting
 from tpx.kernels import map as map_kernel
 from tpx.kernels.group import Group, Shader
 from tpx.kernels.spirv import compile_glsl
@@ -20,6 +20,7 @@ GENERATORS: dict[str, Callable[[Group, Target], Shader]] = {
     "map": map_kernel.generate,
     "reduce": reduce.generate,
     "product": product.generate,
+    "attention": attention.generate,
     "presplit": presplit.generate,
     "chain": chain.generate,
     "lane_chain": lane_chain.generate,

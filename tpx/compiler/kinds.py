@@ -5,7 +5,7 @@ import math
 from tpx.ir.node import Node, Region
 
 LEAVES = frozenset({"input", "literal", "carry", "result"})  # in memory before any kernel that reads them
-WITH_EPILOGUE = frozenset({"product", "scan", "bins", "range_sum"})
+WITH_EPILOGUE = frozenset({"product", "attention", "scan", "bins", "range_sum"})
 OWN_KERNEL = WITH_EPILOGUE | {"sort_blocks", "radix_pass", "image", "presplit"}
 SHORT_REDUCTION = 16  # terms that can be unrolled into whatever reads their result
 

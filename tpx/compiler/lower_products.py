@@ -16,6 +16,7 @@ from tpx.ir.node import Node, cast
 from tpx.ir.table import ELEMENTWISE
 from tpx.kernels import product_cost
 from tpx.kernels.candidates import candidates
+from tpx.kernels.chain_plan import WIDEST
 from tpx.kernels.tiling import LEAST_SPLIT_DEPTH, Problem, Tiling
 from tpx.target import Target
 
@@ -139,10 +140,10 @@ def lower_contract(node: Node, prepared: tuple[bool, ...], choices: Choices) -> 
     choices.met[problem] = case
     tiling = choices.tuned.get(problem) or likely_best(problem, choices.target)
     if tiling.packs:
-        return _product(
+        return product_node(
             packing.pack(node, tiling, choices.precision, choices.target), problem, tiling, choices
         )
-    return _product(_as_given(case, problem, tiling, choices), problem, tiling, choices)
+    return product_node(_as_given(case, problem, tiling, choices), problem, tiling, choices)
 
 
 def _held(x: Node, halved: bool) -> Node:
@@ -166,7 +167,8 @@ def _as_given(case: Case, problem: Problem, tiling: Tiling, choices: Choices) ->
     order = order._replace(summed=_taps_first(node)) if problem.filters else order
     # A software driver spends more on converting halves than it saves on fetching them.
     halved = choices.precision in packing.HALF_PRECISIONS and node.dtype == F32 and not target.software
-    halved = halved and _is_long(problem, target)
+    # A narrow product is better off in a chain, which stores nothing.
+    halved = halved and _is_long(problem, target) and max(problem.columns, problem.depth) > WIDEST
     for side, (name, own) in enumerate(zip("ab", node.attrs["labels"], strict=False)):
         if name in tiling.presplit:
             continue
@@ -183,7 +185,7 @@ def _as_given(case: Case, problem: Problem, tiling: Tiling, choices: Choices) ->
     return packing.Packed(plain, named, order)
 
 
-def _product(packed: packing.Packed, problem: Problem, tiling: Tiling, choices: Choices) -> Node:
+def product_node(packed: packing.Packed, problem: Problem, tiling: Tiling, choices: Choices) -> Node:
     plain, operands, order = packed
     problem = problem._replace(depth=math.prod(extents(plain)[label] for label in order.summed))
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from tpx.compiler.attention import fuse_attention
 from tpx.compiler.chains import chain_rows
 from tpx.compiler.cuts import choose_cuts
 from tpx.compiler.fuse import Task, fuse
@@ -47,7 +48,7 @@ def build_stage(roots: Mapping[str, Node], choices: Choices, fused: bool, own_me
         _check_size(node)
     if fused:
         roots = unroll(without_transposed(simplify(roots, True), target), target)
-        roots = prefetch(simplify(channels_last(roots), True))
+        roots = fuse_attention(prefetch(simplify(channels_last(roots), True)), choices)
     else:
         roots = simplify(separate_instructions(roots), False)
     roots = pin(simplify(lower(roots, choices), fused), own_memory)

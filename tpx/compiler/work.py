@@ -1,9 +1,11 @@
 """How much a task has to do."""
 
+import math
+
 from tpx.compiler.fuse import Task
 from tpx.compiler.kinds import OWN_KERNEL, reduced_count
 from tpx.ir.table import ELEMENTWISE, PRIMITIVES
-from tpx.kernels import product_cost
+from tpx.kernels import attention, product_cost
 from tpx.kernels.map import is_patch
 from tpx.target import Target
 
@@ -21,8 +23,9 @@ def flops(task: Task) -> int:
     total = 0
     for node in task.nodes:
         if node.op == "product":
-            batch, rows, columns, depth = node.attrs["problem"][:4]
-            total += 2 * batch * rows * columns * depth
+            total += 2 * math.prod(node.attrs["problem"][:4])
+        elif node.op == "attention":
+            total += sum(2 * math.prod(problem[:4]) for problem in attention.problems(node))
         elif node.op == "reduce":
             total += node.size * reduced_count(node)
         elif node.op in PRIMITIVES and PRIMITIVES[node.op].cost:
@@ -49,4 +52,6 @@ def seconds(task: Task, target: Target) -> float:
     busy = instructions(task) / target.operations_per_second
     if first.op == "product":
         busy += product_cost.kernel_seconds(first.attrs["problem"], first.attrs["tiling"], target)
+    elif first.op == "attention":
+        busy += flops(task) / 2 / target.operations_per_second
     return 1.3 * target.level_seconds + max(busy, moving)

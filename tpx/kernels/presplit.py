@@ -4,6 +4,7 @@ A `presplit` node has its product's attributes and one of its operands. It holds
 the factor that unscales each.
 """
 
+from tpx.kernels.buffers import Buffers
 from tpx.kernels.glsl import shader
 from tpx.kernels.group import Group, Shader
 from tpx.kernels.index import variable
@@ -16,7 +17,7 @@ SUBGROUPS = 2  # in a workgroup; few, so that a small operand is spread over the
 
 
 def generate(group: Group, target: Target) -> Shader:
-    loads = Loads(group, target)
+    loads = Loads(group.members[0], group, Buffers(group, target))
     (name,) = loads.operands
     layout = loads.tiling.blocks(loads.problem, name)
     block, words, unscale = variable("block", layout.total), loads.code(), loads.code()

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from tpx.ir.node import Node
 from tpx.kernels import access
+from tpx.kernels.buffers import Buffers
 from tpx.kernels.glsl import shader
 from tpx.kernels.group import Group, Shader
 from tpx.kernels.index import Index, flatten, variable
@@ -62,7 +63,7 @@ class _Product(Loads):
 
 
 def generate(group: Group, target: Target) -> Shader:
-    product = _Product(group, target)
+    product = _Product(group.members[0], group, Buffers(group, target))
     problem, tiling = product.problem, product.tiling
     threads = tiling.threads(target)
     width = product.strip_width(threads)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tpx.dtypes import F32
+from tpx.ir.node import Node
 from tpx.kernels import access
 from tpx.kernels.buffers import WORDS, Buffers
 from tpx.kernels.group import Group
@@ -13,15 +14,14 @@ from tpx.kernels.operands import Operands
 from tpx.kernels.scalars import Scalars, literal
 from tpx.kernels.tiling import HALVES, LANES, REGISTER_STEP
 from tpx.kernels.views import VIEWS
-from tpx.target import Target
 
 PAIR, QUAD = variable("pair", 8), variable("quad", 4)  # of the lane 4·pair + quad
 
 
 class Loads(Operands):
-    def __init__(self, group: Group, target: Target) -> None:
-        super().__init__(group.members[0])
-        self.group, self.buffers = group, Buffers(group, target)
+    def __init__(self, node: Node, group: Group, buffers: Buffers) -> None:
+        super().__init__(node)
+        self.group, self.buffers = group, buffers
 
     def code(self) -> Scalars:
         return Scalars(self.group.inputs, self.buffers)
