@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import tpx
+from tests.fuzz.checks import LARGE_GPU
 from tests.guarded import Guarded
 from tests.oracle import assert_matches_float64, random_inputs
+from tpx.executor import Job
 
 NAN, INF = np.nan, np.inf
 # The expression, its input x, and the result. An input keeps the compiler from folding the case away.
@@ -63,6 +65,13 @@ def test_a_product_with_constant_zeros_keeps_nan(seed, wide):
     text = "x: f32[32, 8]\noutput(y=zeros((8, 32)) @ x, z=(zeros((8, 32)) @ x) @ ones((8, 8)))"
     device = Guarded(wide, seed, software=wide.adapter.target.software)
     assert np.isnan(list(tpx.loads(text, device=device)(x=INF).values())).all()
+
+
+@pytest.mark.parametrize("seed", range(1, 7))
+def test_a_convolution_that_sees_only_padding_compiles_for_matrix_units(seed, vulkan):
+    text = "x: f32[17, 8, 2, 1]\nw: f32[34, 4, 2, 1]\noutput(y=conv2d(x, w, stride=3, padding=1, groups=2))"
+    gpu = Guarded(vulkan, seed, **LARGE_GPU._asdict())
+    assert gpu.plan(Job("", lambda: tpx.loads(text, "cpu").graph({"x": 1, "w": 1}), precision="f16")).process
 
 
 def test_a_long_scatter_stays_within_the_bindings(least):

@@ -59,8 +59,10 @@ class Loads(Operands):
             along_depth = True
         elif access.is_vector(lambda lane: position(False, width, lane), width):
             along_depth = False
+        elif self.tiling.matrix:
+            assert position(True, 1) is None  # every window lies in the padding, so nothing is loaded
+            along_depth = True
         else:
-            assert not self.tiling.matrix
             first, width = position(True, 1) or ZERO, 1
             along_depth = 0 < first.step(variable("term", depth)) < first.step(variable("free", overhung))
 
