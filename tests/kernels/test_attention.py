@@ -1,12 +1,14 @@
-"""Attention in one kernel. It relies on NVIDIA's matrix units, so elsewhere only its plans are tested."""
+"""Attention in one kernel."""
+
+import itertools
 
 import numpy as np
 import pytest
 
 import tpx
 from tests.compiler.planning import busiest_levels, plan_of
+from tests.kernels.nvidia_lanes import with_nvidia_lanes
 from tests.oracle import assert_matches_float64, random_inputs
-from tpx.tuning.self_test import KINDS, admitting
 
 ONE_PASS = [["presplit"] * 3, ["attention"]]
 CASES = {
@@ -34,10 +36,8 @@ def kinds(text):
 
 
 @pytest.fixture
-def device(matrix_device):
-    if not admitting(matrix_device.target, KINDS).splits_in_registers:
-        pytest.skip("this kernel is for other matrix units")
-    return matrix_device
+def device(matrix_device, monkeypatch):
+    return with_nvidia_lanes(matrix_device, monkeypatch)
 
 
 def test_takes_two_levels():
@@ -58,8 +58,16 @@ def test_scores_that_others_read_are_stored(expression):
     assert "attention" not in kinds(program(expression, *CASES["plain"][1:]))
 
 
-@pytest.mark.parametrize("precision", ["f32", "f16", "bf16"])
-@pytest.mark.parametrize("case", CASES)
+QUICK = [("odd features", "f32"), ("causal, one head", "f32"), ("shared keys", "f32"), ("halves", "f16")]
+
+
+@pytest.mark.parametrize(
+    ("case", "precision"),
+    [
+        pytest.param(*pair, marks=[pytest.mark.slow] * (pair not in QUICK))
+        for pair in itertools.product(CASES, ["f32", "f16", "bf16"])
+    ],
+)
 def test_matches_float64(case, precision, device):
     inputs = random_inputs(**dict(zip("qkv", CASES[case][1:], strict=True)))
     tolerance = 5e-2 if precision != "f32" else 1e-3 if case == "halves" else 3e-5

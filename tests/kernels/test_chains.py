@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tpx
+from tests.kernels.nvidia_lanes import with_nvidia_lanes
 from tests.oracle import assert_matches_float64, random_inputs
 from tpx import cache
 from tpx.compiler import chains
@@ -16,12 +17,15 @@ NETWORKS = {
 }
 
 
-@pytest.fixture(params=["chain", "lane_chain"])
+@pytest.fixture(params=["chain", "lane_chain", "lane_chain on matrix units"])
 def chained(request, vulkan, monkeypatch):
     """Runs a program with that kind of chain for free, and checks that it has one."""
     if not vulkan.target.subgroup:
         pytest.skip("chains need subgroups")
-    wanted, load = request.param == "lane_chain", cache.load
+    kind, load = request.param.split()[0], cache.load
+    wanted = kind == "lane_chain"
+    if "matrix" in request.param:
+        vulkan = with_nvidia_lanes(request.getfixturevalue("matrix_device"), monkeypatch)
     monkeypatch.setattr(
         chains._Chainer, "_saving", lambda _, task, shape: 3e-6 if shape.in_registers == wanted else -1
     )
@@ -30,7 +34,7 @@ def chained(request, vulkan, monkeypatch):
 
     def check(text, inputs, **options):
         with tpx.loads(text, device=device, precision=options.get("precision", "f32")).compile(inputs) as run:
-            assert request.param in {kernel.kind for kernel in run.executor.plan.kernels}
+            assert kind in {kernel.kind for kernel in run.executor.plan.kernels}
         assert_matches_float64(text, device, inputs, **options)
 
     return check

@@ -1,28 +1,29 @@
-"""Cooperative-matrix kernels. Without a GPU, TPX_TEST_MATRIX_ICD names a software driver that has them."""
-
-import os
-import subprocess
-import sys
+"""Cooperative-matrix kernels. Without a GPU, test_second_driver.py runs these."""
 
 import numpy as np
 import pytest
 
 import tpx
+from tests.kernels.nvidia_lanes import with_nvidia_lanes
 from tests.kernels.test_shapes import CASES, program
 from tests.oracle import assert_matches_float64, random_inputs
 from tpx import cache
 from tpx.compiler import lower_products
 from tpx.kernels.candidates import candidates
-from tpx.tuning.self_test import KINDS, admitting, passes
+from tpx.tuning.self_test import KINDS, passes
 
-PRODUCTS = [name for name in CASES if "product" in name or "convolution" in name]
+UNSUITED = {"vector product", "integer product", "strided convolution", "long product"}
+PRODUCTS = [name for name in CASES if ("product" in name or "convolution" in name) and name not in UNSUITED]
 
 
 @pytest.fixture(params=[*KINDS, "presplit"])
-def kind(request, matrix_device):
-    if request.param != "packed" and not admitting(matrix_device.target, KINDS).splits_in_registers:
-        pytest.skip("this kernel is for other matrix units")
+def kind(request):
     return request.param
+
+
+@pytest.fixture
+def device(kind, matrix_device, monkeypatch):
+    return matrix_device if kind == "packed" else with_nvidia_lanes(matrix_device, monkeypatch)
 
 
 def sort_of(tiling):
@@ -36,7 +37,7 @@ def times(kind):
 
 
 @pytest.fixture
-def forced(matrix_device, kind, monkeypatch):
+def forced(device, kind, monkeypatch):
     """`forced(pick)` is the device, with every product that can on the tiling `pick(tilings)` of one kind."""
     usual, chosen, load = lower_products.likely_best, [], cache.load
 
@@ -48,7 +49,7 @@ def forced(matrix_device, kind, monkeypatch):
 
         monkeypatch.setattr(lower_products, "likely_best", choose)
         monkeypatch.setattr(cache, "load", lambda kind, key: None if kind == "plan" else load(kind, key))
-        return matrix_device
+        return device
 
     yield force
     assert chosen, "no product could use the matrix units"
@@ -58,13 +59,13 @@ def least_split(tilings):
     return min(tilings, key=lambda tiling: (tiling.splits, tiling))
 
 
-def test_the_self_test_admits_the_device(matrix_device, kind):
-    assert passes(matrix_device, kind.replace("presplit", "register"))
+def test_the_self_test_admits_the_device(device, kind):
+    assert passes(device, kind.replace("presplit", "register"))
 
 
 @pytest.mark.parametrize(
     "case",
-    sorted(set(PRODUCTS) - {"vector product", "integer product", "strided convolution", "long product"}),
+    [pytest.param(name, marks=[pytest.mark.slow] * ("grad" in CASES[name][0])) for name in PRODUCTS],
 )
 def test_matches_float64(case, kind, request):
     if kind == "direct" and "convolution" not in case:
@@ -106,14 +107,3 @@ def test_sixteen_bit_operands(precision, scale, forced, times):
     inputs = {name: x * scale for name, x in random_inputs(a=(40, 72), b=(72, 48)).items()}
     text = f"a: f32[...]\nb: f32[...]\noutput({times('a', 'b')})"
     assert_matches_float64(text, forced(least_split), inputs, tolerance=2e-3, precision=precision)
-
-
-def test_all_of_these_on_the_named_driver(vulkan):
-    """In a process of its own, as it needs newer libraries, and without Debian's layers, which are older."""
-    if vulkan.target.matrix or "TPX_TEST_MATRIX_ICD" not in os.environ:
-        pytest.skip("no second driver is named or needed")
-    environment = os.environ | {"TPX_TEST_NO_LAYERS": "1"}
-    environment["VK_DRIVER_FILES"] = environment.pop("TPX_TEST_MATRIX_ICD")
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
-    result = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert result.returncode == 0 and " passed" in result.stdout, result.stdout

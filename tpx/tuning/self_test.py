@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tpx import cache
-from tpx.compiler.lower_products import Case, Choices
+from tpx.compiler.lower_products import Choices
+from tpx.compiler.problems import Case
 from tpx.dtypes import F32, Array
 from tpx.errors import DeviceError
 from tpx.ir.contraction import Link, contract

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tpx.compiler.compile import compile_graph
-from tpx.compiler.lower_products import Case, Choices, problem_of
+from tpx.compiler.lower_products import Choices
 from tpx.compiler.lower_reductions import memory_order
 from tpx.compiler.packing import as_half
+from tpx.compiler.problems import Case, problem_of
 from tpx.dtypes import F32, Array
 from tpx.ir.graph import Graph
 from tpx.ir.movement import inverse_order, transpose
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 class Trial:
     def __init__(self, case: Case, choices: Choices) -> None:
-        self.problem = problem_of(case, choices)
+        self.problem = problem_of(case, choices.target, choices.precision)
         self._choices = choices
         self.graph = Graph()
         operands = []
