@@ -39,7 +39,7 @@ def traced(text):
     data = data_for(text)
     try:
         return data, tpx.loads(text, device="cpu").graph(data)
-    except tpx.ProgramError:
+    except (tpx.ProgramError, tpx.DataError):
         return data, None
 
 

@@ -69,7 +69,7 @@ def test_a_product_with_constant_zeros_keeps_nan(seed, wide):
 
 @pytest.mark.parametrize("seed", range(1, 7))
 def test_a_convolution_that_sees_only_padding_compiles_for_matrix_units(seed, vulkan):
-    text = "x: f32[17, 8, 2, 1]\nw: f32[34, 4, 2, 1]\noutput(y=conv2d(x, w, stride=3, padding=1, groups=2))"
+    text = "x: f32[17, 8, 2, 1]\nw: f32[34, 4, 2, 1]\noutput(y=conv2d(x, w, None, (2, 3), 1, groups=2))"
     gpu = Guarded(vulkan, seed, **LARGE_GPU._asdict())
     assert gpu.plan(Job("", lambda: tpx.loads(text, "cpu").graph({"x": 1, "w": 1}), precision="f16")).process
 
