@@ -8,6 +8,7 @@ import numpy as np
 from benchmarks import rows
 from benchmarks.harness import Built
 from tpx import Run
+from tpx.bench import dispatches_each
 from tpx.dtypes import Array
 from tpx.reference.device import NumpyDevice
 
@@ -35,7 +36,7 @@ def _training_error(
 def timed(run: Run, error: float, tolerance: float, device: str, steps: int = 1) -> Built:
     run.process()
     facts: dict[str, Any] = {"error": error, "wrong": not error <= tolerance, "device": device}
-    facts |= {"dispatches": round(run.executor.dispatches / steps), "arena_bytes": run.executor.arena_bytes}
+    facts |= {"dispatches": dispatches_each(run, steps), "arena_bytes": run.executor.arena_bytes}
     return Built(run.process, steps, facts | {"compile_ms": round(run.compile_ms)})
 
 

@@ -7,7 +7,7 @@ from unittest import mock
 
 import numpy as np
 
-from tpx.compiler import arena, chains
+from tpx.compiler import arena, chains, phases, unroll
 from tpx.compiler.compile import compile_graph
 from tpx.compiler.verify import problems
 from tpx.dtypes import U8
@@ -70,7 +70,10 @@ class Guarded:
         free = (
             mock.patch.object(chains, self._free, lambda *_: 0.0) if self._free else contextlib.nullcontext()
         )
-        with mock.patch.object(arena, "place", place_apart), free:
+        with mock.patch.object(arena, "place", place_apart), free, contextlib.ExitStack() as eager:
+            if self._tuning_seed:  # then also the rewrites that pay only for long work
+                eager.enter_context(mock.patch.object(unroll, "LEAST_ROUNDS", 1))
+                eager.enter_context(mock.patch.object(phases, "WORTH_LEVELS", 0))
             plan = compile_graph(graph, choices, job.fuse, job.carry)
         found = problems(plan, choices.target)
         assert not found, found

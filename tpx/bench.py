@@ -57,10 +57,15 @@ def time_batches(queue: Callable[[int], object], batch_seconds: float = BATCH_SE
     return [batch / steps * 1e6 for batch in batches]
 
 
+def dispatches_each(run: Run, steps: int) -> int:
+    """Rounded, but not to 0 where several steps share one."""
+    return round(run.executor.dispatches / steps) or min(run.executor.dispatches, 1)
+
+
 def measure(run: Run, name: str, steps: int = 1) -> Result:
     """Wall time of queued calls of `process` with the inputs on the device, divided by `steps`."""
     times = [microseconds / steps for microseconds in time_batches(run.process)]
-    dispatches = round(run.executor.dispatches / steps)
+    dispatches = dispatches_each(run, steps)
     return Result(name, statistics.median(times), min(times), dispatches, run.executor.arena_bytes)
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from tpx.compiler import packing
 from tpx.compiler.lower_products import Choices, product_node
+from tpx.compiler.problems import MATRIX_BUFFERS
 from tpx.dtypes import F32
 from tpx.ir.contraction import contract, roles
 from tpx.ir.graph import Key, postorder
@@ -19,9 +20,10 @@ from tpx.ir.node import Node, originating
 from tpx.ir.table import ELEMENTWISE
 from tpx.kernels.attention import MOST_FEATURES, MOST_SLICES, QUERIES, least_slices
 from tpx.kernels.tiling import LEAST_SPLIT_DEPTH, REGISTER_STEP, Problem, Tiling
+from tpx.target import Target
 
 MOST_STEPS = 8
-LEAST_BINDINGS = 12
+MOST_OTHERS = 4  # tensors that the steps read, so that they and the six operands fit in MATRIX_BUFFERS
 SUBGROUPS = 4  # in a workgroup, unless more share out the keys
 BUSY_SUBGROUPS = 6  # for each core
 FEATURE_LABELS = 0x100  # the first of those that the values' own labels are given
@@ -90,14 +92,27 @@ def _in_lane_order(keys: Node, axis: int) -> Node:
     return reshape(transpose(grouped, order), keys.shape)
 
 
-def _product(a: Node, b: Node, labels: tuple[str, str, str], pieces: tuple[int, int]) -> tuple[Node, Problem]:
-    sizes = dict(zip(labels[0] + labels[1], a.shape + b.shape, strict=True))
-    plain = contract(a, b, labels, tuple(sizes[label] for label in labels[2]))
-    batch, rows, columns, depth = (math.prod(sizes[label] for label in role) for role in roles(labels))
-    return plain, Problem(batch, rows, columns, depth, pieces=pieces)
+class _Product(NamedTuple):
+    plain: Node
+    problem: Problem
+
+    @staticmethod
+    def of(a: Node, b: Node, labels: tuple[str, str, str], precision: str) -> "_Product":
+        sizes = dict(zip(labels[0] + labels[1], a.shape + b.shape, strict=True))
+        plain = contract(a, b, labels, tuple(sizes[label] for label in labels[2]))
+        batch, rows, columns, depth = (math.prod(sizes[label] for label in role) for role in roles(labels))
+        pieces = packing.pieces(a, precision), packing.pieces(b, precision)
+        return _Product(plain, Problem(batch, rows, columns, depth, pieces=pieces))
+
+    def node(self, columns: int, slices: int, presplit: str, choices: Choices) -> Node:
+        labels, rows = self.plain.attrs["labels"], QUERIES * max(SUBGROUPS // slices, 1)
+        named = {name: (self.plain.args[side], labels[side]) for side, name in enumerate("ab")}
+        tiling = Tiling("register", rows, columns, REGISTER_STEP, QUERIES, columns, slices, 0, 1, presplit)
+        return product_node(packing.Packed(self.plain, named, roles(labels)), self.problem, tiling, choices)
 
 
-def _fused(node: Node, match: _Match, new: Mapping[Node, Node], choices: Choices) -> Node | None:
+def _products(node: Node, match: _Match, new: Mapping[Node, Node], precision: str) -> list[_Product]:
+    """Both products under one set of labels; none unless they have the same heads and queries."""
     *own, scored = match.scores.attrs["labels"]
     key, side = scored[-1], int(scored[-1] in own[1])
     (k, k_labels), (q, q_labels) = ((new[match.scores.args[i]], own[i]) for i in (side, 1 - side))
@@ -107,43 +122,43 @@ def _fused(node: Node, match: _Match, new: Mapping[Node, Node], choices: Choices
     v_labels, result = ("".join(renamed[x] for x in text) for text in (labels[1 - match.side], labels[2]))
     scoring, mixing = roles((q_labels, k_labels, scored)), roles((scored, v_labels, result))
     if scoring.columns != key or mixing.summed != key or scoring[:2] != mixing[:2]:
-        return None
-
-    q_pieces, k_pieces, v_pieces, p_pieces = (packing.pieces(x, choices.precision) for x in (q, k, v, node))
-    keys = _in_lane_order(k, k_labels.index(key))
-    first, one = _product(q, keys, (q_labels, k_labels, scored), (q_pieces, k_pieces))
-    second, two = _product(match.scores, v, (scored, v_labels, result), (p_pieces, v_pieces))
-    wide = max(one.depth, two.columns) > MOST_FEATURES or least_slices(two.depth) > MOST_SLICES
-    if wide or one.rows < QUERIES or min(one.depth, two.depth) < LEAST_SPLIT_DEPTH:
-        return None
-    slices, steps = least_slices(two.depth), one.columns // REGISTER_STEP
-    subgroups = one.batch * -(-one.rows // QUERIES)
-    while (
-        2 * slices <= min(steps, MOST_SLICES) and subgroups * slices < BUSY_SUBGROUPS * choices.target.cores
-    ):
-        slices *= 2
-
-    def product(plain: Node, problem: Problem, columns: int, presplit: str) -> Node:
-        named = {
-            name: (x, own) for name, x, own in zip("ab", plain.args, plain.attrs["labels"], strict=False)
-        }
-        rows = QUERIES * max(SUBGROUPS // slices, 1)
-        tiling = Tiling("register", rows, columns, REGISTER_STEP, QUERIES, columns, slices, 0, 1, presplit)
-        return product_node(
-            packing.Packed(plain, named, roles(plain.attrs["labels"])), problem, tiling, choices
-        )
-
-    first = product(first, one, REGISTER_STEP, "ab")
-    second = product(second, two, next(n for n in (16, 32, 64) if n >= min(two.columns, 64)), "b")
-    others = [
-        reshape(new[arg], match.scores.shape)
-        for step, place in match.steps
-        for at, arg in enumerate(step.args)
-        if at != place
+        return []
+    return [
+        _Product.of(q, _in_lane_order(k, k_labels.index(key)), (q_labels, k_labels, scored), precision),
+        _Product.of(match.scores, v, (scored, v_labels, result), precision),
     ]
+
+
+def _suits_the_kernel(scoring: Problem, mixing: Problem) -> bool:
+    narrow = max(scoring.depth, mixing.columns) <= MOST_FEATURES and least_slices(mixing.depth) <= MOST_SLICES
+    return narrow and scoring.rows >= QUERIES and min(scoring.depth, mixing.depth) >= LEAST_SPLIT_DEPTH
+
+
+def _slices(mixing: Problem, target: Target) -> int:
+    """More subgroups share out the keys where the queries alone would not fill the device."""
+    slices, most = least_slices(mixing.depth), min(-(-mixing.depth // REGISTER_STEP), MOST_SLICES)
+    subgroups = mixing.batch * -(-mixing.rows // QUERIES)
+    while 2 * slices <= most and subgroups * slices < BUSY_SUBGROUPS * target.cores:
+        slices *= 2
+    return slices
+
+
+def _fused(node: Node, match: _Match, new: Mapping[Node, Node], choices: Choices) -> Node | None:
+    others = [arg for step, place in match.steps for at, arg in enumerate(step.args) if at != place]
+    products = _products(node, match, new, choices.precision)
+    few = sum(x.op != "constant" for x in others) <= MOST_OTHERS
+    if not (few and products and _suits_the_kernel(*(product.problem for product in products))):
+        return None
+    scoring, mixing = products
+    slices = _slices(mixing.problem, choices.target)
+    features = next(n for n in (16, 32, 64) if n >= min(mixing.problem.columns, 64))
+    first, second = (
+        scoring.node(REGISTER_STEP, slices, "ab", choices),
+        mixing.node(features, slices, "b", choices),
+    )
     return Node(
         "attention",
-        (*first.args, *second.args[1:], *others),
+        (*first.args, *second.args[1:], *(reshape(new[x], match.scores.shape) for x in others)),
         node.shape,
         F32,
         scoring=tuple(first.attrs.items()),
@@ -154,7 +169,7 @@ def _fused(node: Node, match: _Match, new: Mapping[Node, Node], choices: Choices
 
 def fuse_attention(roots: Mapping[Key, Node], choices: Choices) -> dict[Key, Node]:
     order = postorder(roots.values())
-    if not choices.target.splits_in_registers or choices.target.max_bindings < LEAST_BINDINGS:
+    if not choices.target.splits_in_registers or choices.target.max_bindings < MATRIX_BUFFERS:
         return dict(roots)
     users = Counter([*roots.values(), *(arg for node in order for arg in node.args)])
     new: dict[Node, Node] = {}
