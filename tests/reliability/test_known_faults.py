@@ -94,3 +94,8 @@ def test_a_fault_in_any_of_several_carried_runs_is_reported(vulkan, least):
                 run.process(3)
             run.process()
             assert run.get_output("y") == 1
+
+
+def test_a_reduction_combined_again_with_its_own_terms(run):
+    outputs = run("x: f32[4]\noutput(a=maximum(max(x), x), b=sum(x) + x, c=prod(x) * x)", x=[1, 4, 2, 3])
+    assert [y.tolist() for y in outputs.values()] == [[4, 4, 4, 4], [11, 14, 12, 13], [24, 96, 48, 72]]

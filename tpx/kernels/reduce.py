@@ -153,7 +153,8 @@ class RowWriter:
             for (node, row), total in totals.items():
                 terms = [(self.group.index(row, column), exists) for column, exists in places]
                 if len(terms) == 1:  # a product then joins the total in one instruction
-                    code.line(f"{total} = {code.fold(node, terms, total)};")
+                    so_far = code.declare(GLSL_TYPES[node.dtype], total)  # shared values need names that stay
+                    code.line(f"{total} = {code.fold(node, terms, so_far)};")
                 else:
                     combiner = COMBINERS[node.attrs["kind"]]
                     code.line(f"{total} = {operation(combiner, node.dtype, total, code.fold(node, terms))};")
