@@ -262,6 +262,7 @@ class Scalars:
         """Combine these elements of a reduction's operand onto `total`, each where its condition holds."""
         x, kind, glsl_type = node.args[0], node.attrs["kind"], GLSL_TYPES[node.dtype]
         fused = kind == "sum" and x.op == "mul" and x.dtype == F32 and x not in self.loaded
+        name = self.declare if total else self.let  # a given total changes, so no value from it is shared
         self.foresee(x, [index for index, _ in terms])
         for index, condition in terms:
             test = self.holds([condition] if condition else [])
@@ -272,7 +273,7 @@ class Scalars:
                 term = self.value(x, index)
                 code = operation(COMBINERS[kind], node.dtype, total, term) if total else term
             otherwise = total or literal(neutral(kind, node.dtype), node.dtype)
-            total = self.let(glsl_type, f"{test} ? {code} : {otherwise}" if test else code)
+            total = name(glsl_type, f"{test} ? {code} : {otherwise}" if test else code)
         assert total
         return total
 
