@@ -129,10 +129,9 @@ def reduction(p, x):
 def along_rows(p, x):
     axis = axis_of(p, x)
     forms = [f"{name}({x}, axis={axis})" for name in ("softmax", "log_softmax", "cumsum", "cumsum")]
-    forms += [
-        f"{x} {p.choice('-*+')} {name}({x}, axis={axes_of(p, x)}, keepdims=True)"
-        for name in ("sum", "max", "min")
-    ]
+    for name in ("sum", "max", "min"):
+        a, b = p.sample([x, f"{name}({x}, axis={axes_of(p, x)}, keepdims=True)"], 2)
+        forms.append(p.choice([f"{a} - {b}", f"{a} * {b}", f"{a} + {b}", f"maximum({a}, {b})"]))
     return p.choice([*forms, f"layer_norm({x})"])
 
 
