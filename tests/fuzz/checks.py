@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 import tpx
+from tests.compiler.planning import LARGE_GPU
 from tests.fuzz.bounds import Bounds, Undecided, distance
 from tests.fuzz.programs import data_for, declaration
 from tests.guarded import Guarded
 from tpx.executor import FAULT, PRECISIONS, RUN, SEED, Job
 from tpx.ir.graph import postorder
-from tpx.target import Target
 
 
 class Way(NamedTuple):
@@ -24,13 +24,6 @@ class Way(NamedTuple):
     carries: bool = False  # whether outputs feed inputs over three runs
     precision: str = "f32"
     runs: bool = True  # or is only compiled and verified, which needs no such device
-
-
-LARGE_GPU = Target(
-    cores=132, max_threads=1024, shared_bytes=49152, max_bindings=32, subgroup=32, device_address=True,
-    storage8=True, storage16=True, preserves_nan=True, fuses_fma=True, matrix=(16, 16, 16),
-    splits_exactly=True, splits_in_registers=True, loads_directly=True,
-)  # fmt: skip
 
 
 @functools.lru_cache(maxsize=1)

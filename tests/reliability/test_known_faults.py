@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tpx
-from tests.fuzz.checks import LARGE_GPU
+from tests.compiler.planning import LARGE_GPU, plan_of
 from tests.guarded import Guarded
 from tests.oracle import assert_matches_float64, random_inputs
 from tpx.executor import Job
@@ -73,6 +73,10 @@ def test_a_convolution_that_sees_only_padding_compiles_for_matrix_units(seed, vu
     text = "x: f32[17, 8, 2, 1]\nw: f32[34, 4, 2, 1]\noutput(y=conv2d(x, w, None, (2, 3), 1, groups=2))"
     gpu = Guarded(vulkan, seed, **LARGE_GPU._asdict())
     assert gpu.plan(Job("", lambda: tpx.loads(text, "cpu").graph({"x": 1, "w": 1}), precision="f16")).process
+
+
+def test_very_many_tiny_products_find_a_tiling():
+    assert plan_of("a: f32[50000, 6, 129] = 1\nb: f32[50000, 129, 4] = 1\noutput(a @ b)").process
 
 
 def test_a_long_scatter_stays_within_the_bindings(least):

@@ -32,7 +32,7 @@ class Choices(NamedTuple):
 
 @functools.lru_cache(maxsize=1024)
 def likely_best(problem: Problem, target: Target) -> Tiling:
-    tilings = candidates(problem, target, likely=True)
+    tilings = candidates(problem, target, likely=True) or candidates(problem, target)
     return min(tilings, key=lambda tiling: product_cost.seconds(problem, tiling, target))
 
 
