@@ -102,6 +102,14 @@ def test_infinities_and_nan_come_out_as_in_numpy(forced, times):
     assert_matches_float64(text, forced(least_split), inputs)
 
 
+def test_bf16_keeps_what_lies_beside_a_nan_and_far_from_one(forced):
+    inputs = random_inputs(x=(2, 32, 24), w=(32, 32, 3))
+    inputs["x"][0, 3, 5] = np.nan
+    inputs["x"][1] *= 1e25
+    text = "x: f32[...]\nw: f32[...]\ny = conv1d(x, w)\noutput(y[0], y[1])"
+    assert_matches_float64(text, forced(least_split), inputs, tolerance=2e-3, precision="bf16")
+
+
 @pytest.mark.parametrize(("precision", "scale"), [("f16", 1), ("bf16", 1e15)])
 def test_sixteen_bit_operands(precision, scale, forced, times):
     inputs = {name: x * scale for name, x in random_inputs(a=(40, 72), b=(72, 48)).items()}

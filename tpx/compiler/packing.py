@@ -25,6 +25,7 @@ HALF_PRECISIONS = ("f16", "f16-math")
 LEAST_DEPTH = 64  # below it, the bound leaves no room for the bits that splitting drops
 TOP_EXPONENT = 14
 EXPONENT_RANGE = 60  # rows beyond 2^±60 overflow or count as tiny, and so are recomputed
+WIDEST_RANGE = 112  # at which a scale is still a normal float
 BLOCK_LABEL = "\0"
 MAGNITUDE = 0x7FFFFFFF
 INFINITY = 0x7F800000
@@ -182,9 +183,13 @@ def _scales(
     With `whole`, every element of a row is a term of each of its results.
     """
     magnitude = bitcast(x, I32) & MAGNITUDE
-    largest = reduction("max", magnitude, axes, target)
+    # Only an exact product recomputes what the scale of an infinity or a NaN would wipe out.
+    largest = reduction(
+        "max", magnitude if exact else where(magnitude < INFINITY, magnitude, 1), axes, target
+    )
+    reach = EXPONENT_RANGE if exact else WIDEST_RANGE
     exponent = apply("shift_right", largest, 23) - 127
-    exponent = apply("minimum", apply("maximum", exponent, -EXPONENT_RANGE), EXPONENT_RANGE) - TOP_EXPONENT
+    exponent = apply("minimum", apply("maximum", exponent, -reach), reach) - TOP_EXPONENT
     scale = where(largest > 0, _power_of_two(exponent), 0)  # a row of zeros is beyond doubt
     scale = where(largest > INFINITY, math.nan, scale) if whole else scale  # and so is one with a NaN
     kept_shape = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape))
