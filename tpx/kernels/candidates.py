@@ -109,9 +109,8 @@ def _presplits(problem: Problem) -> set[str]:
 
 def _register_shapes(problem: Problem) -> Iterator[Tiling]:
     for rows, columns in _tiles((16, 32, 64), problem):
-        most = (
-            16 if rows + columns <= (96 if problem.pieces == (1, 1) else 64) else 8
-        )  # subgroups whose registers fit in a core
+        light = rows + columns <= (96 if problem.pieces == (1, 1) else 64)
+        most = 16 if light else 8  # subgroups whose registers fit in a core
         if max(rows, columns) > 2 * min(rows, columns) and problem.lies[columns < rows] not in WINDOWS:
             continue  # an oblong unit pays only by finding fewer windows
         for down, along, slices in product(
