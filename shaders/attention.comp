@@ -11,8 +11,19 @@
 #define EACH_TOTAL EACH(u, {{ units }}) EACH(j, {{ along }}) EACH(e, 8)
 #define LOWEST uintBitsToFloat(0xff800000u)
 
+{# One step, in float32 unless both operands split exactly. #}
+{% macro step(a, b, factor="1.0") %}
+{{ split.find_scales(a, b) }}
+{% if a.scaled %}
+{% set lines = caller() %}
+[[dont_flatten]] if ({{ split.any_lossy(a) }}) {% call split.step_exactly(a, b) %}{{ lines }}{% endcall %} else
+{% endif %}
+{{ split.step(a, b, factor) }}
+{% endmacro %}
+
 int batch, pair, quad, first_query;
-float unscale_a, unscale_b;
+{{ split.unscales(queries) }}
+{{ split.unscales(keys) }}
 {{ "float totals[%d][1][%d][8]" % (units, along) if weights.scaled else "Sum totals[%d][1][%d]" % (units, along) }};
 float peaks[2], masses[2]; // of each row: the greatest score, and this lane's part of the sum of weights
 
@@ -44,7 +55,7 @@ void find_scores(int unit, int step, out float scores[2][8]) {
         fetch_query(unit, tile, a);
         fetch_key(step * 32, tile, b);
 {% filter indent(8, first=true) %}
-{% call split.step(queries, keys) %}
+{% call step(queries, keys) %}
 float x[2], y[8];
 EACH(r, 2) x[r] = query_element(first_query + 8 * r + pair, tile, term);
 EACH(c, 8) y[c] = key_element(step * 32 + c / 2 * 8 + 2 * quad + c % 2, tile, term);
@@ -100,8 +111,8 @@ void mix_values{{ u }}(int tile, float weights[2][8]) {
         float greatest = 0.0;
         EACH(r, 2) EACH(k, 8) greatest = max(greatest, weights[r][k]);
         greatest = uintBitsToFloat(subgroupMax(floatBitsToUint(greatest)));
-        if (greatest == 0.0 && (band > 0 || unscale_b != 0.0)) break;
-        float least = unscale_b == 0.0 ? 0.0 : greatest * {{ "%.9e" % 2.0 ** -25 }};
+        if (greatest == 0.0 && (band > 0 || unscale_b[0] > 0.0)) break;
+        float least = unscale_b[0] < 0.0 ? 0.0 : greatest * {{ "%.9e" % 2.0 ** -25 }};
         EACH(r, 2) EACH(k, 8) {
             a[r][k] = weights[r][k] >= least ? weights[r][k] : 0.0;
             weights[r][k] -= a[r][k];
@@ -110,7 +121,7 @@ void mix_values{{ u }}(int tile, float weights[2][8]) {
     {
 {% endif %}
 {% filter indent(8, first=true) %}
-{% call split.step(weights, values, headroom) %}
+{% call step(weights, values, headroom) %}
 float x[2], y[{{ 2 * values.held }}];
 EACH(r, 2) {
     x[r] = 0.0;

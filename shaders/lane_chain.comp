@@ -10,7 +10,6 @@ int pair, quad; // g and t of the lane 4g + t
 {% set n, steps, blocks, exact = loop.index0, layer.steps, layer.blocks, layer.exact %}
 shared uvec4 weights{{ n }}[{{ steps * blocks }}][{{ 2 if exact else 1 }}][32];
 float unscale{{ n }} = 1.0;
-bool fit{{ n }} = true;
 
 float weight{{ n }}(int column, int term) {
     {{ layer.weight | indent }}
@@ -26,7 +25,7 @@ void prepare{{ n }}() {
 {% if exact %}
     Extent extent = NOTHING;
     for (int fragment = 0; fragment < {{ steps * blocks }}; fragment++) EACH(e, 8) widen(extent, held{{ n }}(fragment, e));
-    fit{{ n }} = subgroupAll(find_scale(extent, scale, unscale{{ n }}));
+    unscale{{ n }} = find_scale(extent, scale);
 {% endif %}
     for (int fragment = int(gl_SubgroupID); fragment < {{ steps * blocks }}; fragment += {{ subgroups }}) {
         uvec4 highs, lows;
@@ -55,7 +54,9 @@ bool multiply{{ n }}(float left[{{ 8 * steps }}], inout float sums[{{ 8 * blocks
 {% if exact %}
     Extent extent = NOTHING;
     EACH(k, {{ 8 * steps }}) widen(extent, left[k]);
-    if (!subgroupAll(find_scale(extent, scale, unscale) && fit{{ n }})) return false;
+    float own = find_scale(extent, scale);
+    if (subgroupAny(min(own, unscale) < 0.0)) return false;
+    unscale *= own;
 {% endif %}
     Left highs[{{ steps }}], lows[{{ steps }}];
     EACH(s, {{ steps }}) EACH(word, 4) {

@@ -8,14 +8,12 @@
 {{ split.definitions() }}
 shared vec4 staged[{{ vectors }}];
 {{ "float sums[%d][%d][8]" % (a.held // 2, b.held // 2) if a.scaled or b.scaled else "Sum sums[%d][%d]" % (a.held // 2, b.held // 2) }};
-int pair, quad;
+int pair, quad, my_a, my_b, unit_a, unit_b;
 
 {{ common.declarations(problem, tiling, scalar, width, finish) }}
 {% for side in sides %}
-{% if side.ahead %}
-float unscale_{{ side.name }}; // of the block that was fetched last; 0 if that could not be split
+{{ split.unscales(side) }}
 
-{% endif %}
 // Which of the subgroup's rows of this operand is the r-th one of the lanes of a pair.
 int owned_{{ side.name }}(int pair, int r) { return {{ "pair * %d + r" % side.held if side.blocked else "r * 8 + pair" }}; }
 
@@ -25,30 +23,109 @@ int owned_{{ side.name }}(int pair, int r) { return {{ "pair * %d + r" % side.he
 }
 
 {% endfor %}
-void main() {
-    place();
-    pair = int(gl_SubgroupInvocationID >> 2), quad = int(gl_SubgroupInvocationID & 3u);
-    int unit = int(gl_SubgroupID % {{ down * along }}u), slice = int(gl_SubgroupID / {{ down * along }}u);
-    int my_a = first_a + (unit & {{ down - 1 }}) * {{ a.unit }}, my_b = first_b + int(uint(unit) / {{ down }}u) * {{ b.unit }};
-{% for side in sides %}
-    int unit_{{ side.name }} = min(my_{{ side.name }}, {{ [side.size - side.unit, 0] | max }});
-{% endfor %}
-    EACH(i, {{ a.held // 2 }}) EACH(j, {{ b.held // 2 }}) EACH(e, 8) sums[i][j][e] = 0.0;
+#define EACH_SUM EACH(i, {{ a.held // 2 }}) EACH(j, {{ b.held // 2 }}) EACH(e, 8)
+#define EACH_STEP [[dont_unroll]] for (int tile = begin; tile < end; tile += {{ tiling.slices }})
 
-    int end = min((split + 1) * {{ tiles * tiling.slices }}, {{ (problem.depth + 31) // 32 }});
-{% if a.size % a.extent or b.size % b.extent %}
-    if (my_a >= {{ a.size }} || my_b >= {{ b.size }}) end = 0;
-{% endif %}
-    [[dont_unroll]] for (int tile = split * {{ tiles * tiling.slices }} + slice; tile < end; tile += {{ tiling.slices }}) {
+// For each scale of `a`, the most that this lane's tiny elements may have cost a result. It is seldom needed.
+#define SLACK(r) staged[gl_SubgroupID * {{ 4 * pitch }}u + gl_SubgroupInvocationID + r / 4 * 32][r % 4]
+bool lossy = false;
+
+{# Eight terms, each off by 2⁻²⁵ or, split finely, 2⁻³⁵, times less than 2¹⁶. #}
+{% macro loss(side) %}{{ "%.9e" % (8 * 2.0 ** (16 - (35 if side.ahead and side.pieces == 2 else 25))) }}{% endmacro %}
+void multiply(int begin, int end) {
+    EACH_STEP {
         {{ split.fetch(sides, problem.depth) | trim | indent(8) }}
-{% filter indent(8, first=true) %}
-{% call split.step(a, b) %}
+        {{ split.find_scales(a, b) | trim | indent(8) }}
+{% if a.scaled or b.scaled %}
+        [[dont_flatten]] if ({{ split.any_lossy(a) }}) {
+            // Where rows have scales of their own, a lane answers for what the others' columns lose too.
+            bool tiny = {{ "subgroupAny" if a.scales > 1 }}(unscale_b[0] < 0.0);
+            EACH(r, {{ a.scales }}) {
+                float loss = (unscale_a[r] < 0.0 ? {{ loss(a) }} : 0.0) + (tiny ? {{ loss(b) }} : 0.0);
+                SLACK(r) = abs(unscale_a[r] * unscale_b[0]) * loss + (lossy ? SLACK(r) : 0.0);
+            }
+            lossy = true;
+        }
+{% endif %}
+        {{ split.step(a, b) | trim | indent(8) }}
+    }
+}
+
+{% if a.scaled or b.scaled %}
+void multiply_exactly(int begin, int end) {
+    EACH_SUM sums[i][j][e] = 0.0;
+{% filter indent(first=true) %}
+EACH_STEP {% call split.step_exactly(a, b) %}
 float x[{{ a.held }}], y[{{ 2 * b.held }}];
 EACH(r, {{ a.held }}) x[r] = element_a(unit_a + owned_a(pair, r), tile, term);
 EACH(c, {{ 2 * b.held }}) y[c] = element_b(unit_b + owned_b(2 * quad + c % 2, c / 2), tile, term);
 {% endcall %}
 {% endfilter %}
+}
+
+// Tiny elements, such as a GELU's, seldom matter: a result's Σ|term| is so large that their slack stays within
+// what the error bound has to spare. Most results show that by their own size. For one whose terms have
+// cancelled, the subgroup adds some up.
+bool is_trusted(int begin, int end) {
+    float most = 0.0;
+    EACH(r, {{ a.scales }}) most = max(most, SLACK(r));
+    most = uintBitsToFloat(subgroupMax(floatBitsToUint(most)));
+    if (!tpx_isfinite(most)) return false;
+{% if 2 not in problem.pieces %}
+    return true; // sixteen bits promise less
+{% else %}
+    float needs[{{ a.scales }}];
+    EACH(r, {{ a.scales }}) {
+        needs[r] = {{ "SLACK(r)" if a.scales > 1 else "most" }} * {{ "%.9e" % (4 * 2.0 ** 24 / [root - 16, 0.5] | max) }};
     }
+    uvec2 doubts = uvec2(0u);
+    EACH_SUM {
+        int item = (i * {{ b.held // 2 }} + j) * 8 + e;
+        if (abs(sums[i][j][e]) < needs[(i * 2 + e / 4) % {{ a.scales }}]) doubts[item / 32] |= 1u << item % 32;
+    }
+    [[dont_unroll]] for (int turn = 0; turn < 16; turn++) {
+        uint waiting = subgroupBallot(doubts != uvec2(0u)).x;
+        if (waiting == 0u) return true;
+        int lane = findLSB(waiting);
+        int item = subgroupShuffle(doubts.x != 0u ? findLSB(doubts.x) : 32 + findLSB(doubts.y), uint(lane));
+        if (lane == int(gl_SubgroupInvocationID)) doubts ^= uvec2(item < 32, item >= 32) << (item & 31);
+        int own = item / {{ 4 * b.held }} * 2 + (item >> 2 & 1), row = unit_a + owned_a(lane >> 2, own);
+        int column = unit_b + owned_b(2 * (lane & 3) + (item & 1), (item >> 3) % {{ b.held // 2 }} * 2 + (item >> 1 & 1));
+        float need = needs[0];
+        EACH(r, {{ a.scales }}) if (r == own) need = needs[r];
+        need = subgroupShuffle(need, uint(lane));
+        EACH_STEP {
+            int term = int(gl_SubgroupInvocationID);
+            float size = abs(element_a(row, tile, term) * element_b(column, tile, term));
+            EACH(bit, 5) size += subgroupShuffleXor(size, 1u << bit);
+            if ((need -= size) <= 0.0) break;
+        }
+        if (need > 0.0) return false;
+    }
+    return false;
+{% endif %}
+}
+
+{% endif %}
+void main() {
+    place();
+    pair = int(gl_SubgroupInvocationID >> 2), quad = int(gl_SubgroupInvocationID & 3u);
+    int unit = int(gl_SubgroupID % {{ down * along }}u), slice = int(gl_SubgroupID / {{ down * along }}u);
+    my_a = first_a + (unit & {{ down - 1 }}) * {{ a.unit }}, my_b = first_b + int(uint(unit) / {{ down }}u) * {{ b.unit }};
+{% for side in sides %}
+    unit_{{ side.name }} = min(my_{{ side.name }}, {{ [side.size - side.unit, 0] | max }});
+{% endfor %}
+
+    int begin = split * {{ tiles * tiling.slices }} + slice, end = min((split + 1) * {{ tiles * tiling.slices }}, {{ (problem.depth + 31) // 32 }});
+{% if a.size % a.extent or b.size % b.extent %}
+    if (my_a >= {{ a.size }} || my_b >= {{ b.size }}) end = 0;
+{% endif %}
+    EACH_SUM sums[i][j][e] = 0.0;
+    multiply(begin, end);
+{% if a.scaled or b.scaled %}
+    [[dont_flatten]] if (lossy && !is_trusted(begin, end)) multiply_exactly(begin, end);
+    subgroupBarrier();
+{% endif %}
 
     // Sixteen rows at a time pass through shared memory, where the slices meet.
 {% set meet = "barrier" if tiling.slices > 1 else "subgroupBarrier" %}

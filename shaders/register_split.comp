@@ -1,8 +1,8 @@
 {# Splits float32 in registers, for the kernels that do so. A subgroup's step is 32 terms of some rows of each operand.
 
    Each step scales its block of an f32 operand by a power of two, and writes an element as high + low·2⁻¹¹
-   in f16. That keeps 22 bits of all that is within 2⁻²⁶ of the largest; a step with anything else is
-   multiplied in float32 instead. #}
+   in f16. That keeps 22 bits of all that is within 2⁻²⁶ of the largest. The factor that undoes the scale,
+   `unscale`, is negated if the block has anything tinier, and is -inf if it has a magnitude beyond 2^±40. #}
 {% macro definitions() %}
 {% include "lanes.comp" %}
 
@@ -17,12 +17,19 @@ void widen(inout Extent extent, float x) {
     extent.least = min(extent.least, floatBitsToUint(x) * 2u - 1u);
 }
 
-// One scale for the whole subgroup, and whether this lane's elements split exactly under it.
-bool find_scale(Extent extent, out float scale, inout float unscale) {
-    int top = int(subgroupMax(floatBitsToUint(extent.largest)) >> 23) - 127, exponent = clamp(top, -40, 40);
+#define UNFIT uintBitsToFloat(0xff800000u)
+
+// The scale for a block with this largest magnitude. Gives `unscale`, as far as this lane's elements tell.
+float find_scale(uint largest, uint least, out float scale) {
+    int top = int(largest >> 23) - 127, exponent = clamp(top, -40, 40);
     scale = intBitsToFloat(127 + 14 - exponent << 23);
-    unscale *= intBitsToFloat(127 - 14 + exponent << 23);
-    return top <= 40 && extent.least >= uint(127 - 26 + exponent) << 24;
+    float unscale = intBitsToFloat(127 - 14 + exponent << 23);
+    bool exact = least >= uint(127 - 26 + exponent) << 24;
+    return top > 40 ? UNFIT : exact ? unscale : top < -40 ? UNFIT : -unscale;
+}
+
+float find_scale(Extent extent, out float scale) {
+    return find_scale(subgroupMax(floatBitsToUint(extent.largest)), extent.least, scale);
 }
 
 // Veltkamp's splitting of x·scale. A round trip through f16 would be optimised away.
@@ -32,12 +39,23 @@ void split_pair(vec2 x, float scale, out f16vec2 high, out f16vec2 low) {
     high = f16vec2(head), low = f16vec2(rest);
 }
 
+// The same, with a high piece that f16 holds even where it is subnormal: a tiny element loses 2¹¹ times less.
+void split_pair_finely(vec2 x, float scale, out f16vec2 high, out f16vec2 low) {
+    precise vec2 scaled = x * scale, spread = scaled * 8193.0, head = fma(scaled, vec2(-8192.0), spread);
+    precise vec2 coarse = scaled + 0.75 - 0.75;
+    head = mix(head, coarse, lessThan(abs(scaled), vec2(1.0 / 16384.0)));
+    precise vec2 rest = (scaled - head) * 2048.0;
+    high = f16vec2(head), low = f16vec2(rest);
+}
+
 void round_pair(vec2 x, float scale, out f16vec2 high, out f16vec2 low) {
     high = f16vec2(x * scale), low = f16vec2(0.0);
 }
 {% endmacro %}
 
 {% macro fetched(side, name) %}{{ "uvec4 %s[%d]" % (name, side.held * side.pieces) if side.ahead else "float %s[%d][8]" % (name, side.held) }}{% endmacro %}
+
+{% macro unscales(side) %}{{ "float unscale_%s[%d]; // of the block that was fetched last" % (side.name, side.scales) if side.ahead }}{% endmacro %}
 
 {% macro fetchers(side) %}
 {% for fetch in side.fetches %}
@@ -90,42 +108,47 @@ EACH(s, 2) [[unroll]] for (int e = 0; e < 8; e += 2) {
 {% macro each_fragment(side) %}EACH({{ "i" if side.name == "a" else "j" }}, {{ side.held // 2 }}){% endmacro %}
 {% macro matrices(side) %}{{ "Left" if side.name == "a" else "Right" }} high_{{ side.name }}[{{ side.held // 2 }}][2], low_{{ side.name }}[{{ side.held // 2 }}][2];{% endmacro %}
 
-{# Adds one step, times `factor`, to `sums[a.held / 2][b.held / 2]`, given `a[a.held][8]` and `b[b.held][8]`. The caller's lines
-   give `x` and `y`, all that this lane's results need of the `term`-th term of the step. #}
-{% macro step(a, b, factor="1.0") %}
-{% set down, along = a.held // 2, b.held // 2 %}
-{% set scaled = a.scaled or b.scaled %}
-float unscale = {{ factor }}, scale_a = 1.0, scale_b = 1.0;
-bool unfit = false;
-{% for side in (a, b) if side.scaled and side.ahead %}
-unscale *= unscale_{{ side.name }};
-if (unscale_{{ side.name }} == 0.0) unfit = true;
-{% endfor %}
-{% for side in (a, b) if side.scaled and not side.ahead %}
-Extent extent_{{ side.name }} = NOTHING;
-EACH(r, {{ side.held }}) EACH(k, 8) widen(extent_{{ side.name }}, {{ side.name }}[r][k]);
-if (!find_scale(extent_{{ side.name }}, scale_{{ side.name }}, unscale)) unfit = true;
-{% endfor %}
-{% for side in (a, b) if not side.scaled and a.pieces + b.pieces == 3 %}
+{# Sets `scale_*` and `unscale_*` of the fetched operands, unless they were split ahead. #}
+{% macro find_scales(a, b) %}
+{% for side in (a, b) if not side.ahead %}
+{% set x = side.name %}
+float scale_{{ x }} = 1.0, unscale_{{ x }}[] = { 1.0 };
+{% if side.scaled %}
+Extent extent_{{ x }} = NOTHING;
+EACH(r, {{ side.held }}) EACH(k, 8) widen(extent_{{ x }}, {{ x }}[r][k]);
+unscale_{{ x }}[0] = find_scale(extent_{{ x }}, scale_{{ x }});
+{% elif a.pieces + b.pieces == 3 %}
 // An infinity would meet the other operand's low piece, whose sign may differ.
-EACH(r, {{ side.held }}) EACH(k, 8) unfit = unfit || abs({{ side.name }}[r][k]) > 65504.0;
+EACH(r, {{ side.held }}) EACH(k, 8) if (abs({{ x }}[r][k]) > 65504.0) unscale_{{ x }}[0] = UNFIT;
+{% endif %}
 {% endfor %}
-{% if scaled %}
-[[dont_flatten]] if (subgroupAny(unfit)) {
+{% endmacro %}
+
+{% macro any_lossy(a) %}subgroupAny(({% for r in range(a.scales) %}floatBitsToInt(unscale_a[{{ r }}]) | {% endfor %}floatBitsToInt(unscale_b[0])) < 0){% endmacro %}
+
+{# Adds one step to `sums` in float32. The caller's lines give `x` and `y`, all that this lane's results need
+   of the `term`-th term of the step. #}
+{% macro step_exactly(a, b) %}
+{
     float part[{{ a.held }}][{{ 2 * b.held }}];
     EACH(r, {{ a.held }}) EACH(c, {{ 2 * b.held }}) part[r][c] = 0.0;
     [[dont_unroll]] for (int term = 0; term < 32; term++) {
         {{ caller() | trim | indent(8) }}
         EACH(r, {{ a.held }}) EACH(c, {{ 2 * b.held }}) part[r][c] += x[r] * y[c];
     }
-    EACH(i, {{ down }}) EACH(j, {{ along }}) EACH(e, 8) sums[i][j][e] += part[i * 2 + e / 4][j * 4 + e % 4];
-} else
-{% endif %}
+    EACH(i, {{ a.held // 2 }}) EACH(j, {{ b.held // 2 }}) EACH(e, 8) sums[i][j][e] += part[i * 2 + e / 4][j * 4 + e % 4];
+}
+{% endmacro %}
+
+{# Adds the fetched step, times `factor`, to `sums[a.held / 2][b.held / 2]` on the matrix units. #}
+{% macro step(a, b, factor="1.0") %}
+{% set down, along = a.held // 2, b.held // 2 %}
+{% set scaled = a.scaled or b.scaled %}
 {
 {% set longer, shorter = (a, b) if down > along or (down == along and not b.ahead) else (b, a) %}
     {{ matrices(shorter) }}
     {{ each_fragment(shorter) }} {{ convert(shorter) | trim | indent }}
-    {{ each_fragment(longer) }} {{ "FENCE(%s) " % ("i" if longer.name == "a" else "j") if scaled and down * along >= (4 if b.ahead and (a.ahead or down == 1) else 8) }}{
+    {{ each_fragment(longer) }} {{ "FENCE(%s) " % ("i" if longer.name == "a" else "j") if scaled and longer.held >= 8 }}{
         {{ matrices(longer) }}
         {{ convert(longer) | trim | indent(8) }}
 {% if not scaled %}
@@ -143,7 +166,8 @@ EACH(r, {{ side.held }}) EACH(k, 8) unfit = unfit || abs({{ side.name }}[r][k]) 
                 small = coopMatMulAdd(high_a[i][s], low_b[j][s], small);
 {% endif %}
             }
-            EACH(e, 8) sums[i][j][e] = fma({{ "fma(small[e], 1.0 / 2048.0, large[e])" if a.pieces + b.pieces > 2 else "large[e]" }}, unscale, sums[i][j][e]);
+            EACH(e, 8) sums[i][j][e] = fma({{ "fma(small[e], 1.0 / 2048.0, large[e])" if a.pieces + b.pieces > 2 else "large[e]" }},
+                abs(unscale_a[(i * 2 + e / 4) % {{ a.scales }}]) * abs(unscale_b[0]) * {{ factor }}, sums[i][j][e]);
         }
 {% endif %}
     }

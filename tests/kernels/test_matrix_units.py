@@ -94,6 +94,25 @@ def test_keeps_the_bound_whatever_the_magnitudes(decades, forced, times):
     assert (np.abs(result - exact) <= (8 + 4 * 16) * 2.0**-24 * terms + 1e-36)[representable].all()
 
 
+@pytest.mark.parametrize("depth", [32, 96, 700])
+def test_keeps_the_bound_where_tiny_elements_make_all_of_a_result(depth, kind, request, times):
+    """Rows like a GELU's. One result meets only the tails, and some results cancel."""
+    if depth < 64 and kind in ("packed", "direct"):
+        pytest.skip("too short to pack")
+    generator = np.random.default_rng(depth)
+    a, b = generator.standard_normal((70, depth)), generator.standard_normal((depth, 96))
+    a[:, ::2] *= 2.0 ** -generator.uniform(20, 60, a[:, ::2].shape)
+    a[9, 3], b[3, 10:13], b[5::2, 10:13] = a[9, 1], -b[1, 10:13], 0
+    a[50, 1::4], b[3::4, 77] = 0, 0  # so that their one result has nothing else
+    a[50, ::2] *= 2.0**-22
+    a[20:30] *= 2.0 ** -np.arange(0, 30, 3)[:, None]
+    a, b = a.astype(np.float32), b.astype(np.float32)
+    text = f"a: f32[...]\nb: f32[...]\noutput(y={times('a', 'b')})"
+    result = tpx.loads(text, device=request.getfixturevalue("forced")(least_split))(a=a, b=b)["y"]
+    exact, terms = a.astype(float) @ b, np.abs(a).astype(float) @ np.abs(b)
+    assert (np.abs(result - exact) <= (8 + 4 * depth**0.5) * 2.0**-24 * terms).all()
+
+
 def test_infinities_and_nan_come_out_as_in_numpy(forced, times):
     inputs = random_inputs(a=(40, 128), b=(128, 48))
     inputs["a"][[1, 2, 3, 3], [5, 6, 7, 8]] = np.inf, np.nan, np.inf, -np.inf

@@ -108,7 +108,7 @@ def product_node(packed: packing.Packed, problem: Problem, tiling: Tiling, choic
 
     for name in tiling.presplit:
         blocks = tiling.blocks(problem, name)
-        split = kernel("presplit", (blocks.words + blocks.total,), {name: operands[name]})
+        split = kernel("presplit", (blocks.words + blocks.total * blocks.scales,), {name: operands[name]})
         operands[f"{name}_split"] = split, ""
     if tiling.splits == 1:
         return kernel("product", plain.shape, operands)

@@ -20,6 +20,7 @@ from tpx.target import Target
 QUERIES = 16
 MOST_FEATURES = 128
 MOST_SLICES = 8
+WEIGHTS = {"name": "a", "held": 2, "ahead": False, "scales": 1}  # as the left side of the second product
 
 
 def least_slices(keys: int) -> int:
@@ -62,7 +63,7 @@ def generate(group: Group, target: Target) -> Shader:
     store_members(finish, group, group.outputs, indices)
 
     scaled = 2 in problem.pieces or mixing.node.attrs["keeps_range"]
-    weights = {"name": "a", "held": 2, "ahead": False, "scaled": scaled, "pieces": problem.pieces[0]}
+    weights = WEIGHTS | {"scaled": scaled, "pieces": problem.pieces[0]}
     return shader(
         "attention.comp",
         buffers,

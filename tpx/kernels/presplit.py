@@ -1,7 +1,7 @@
 """The kernel that splits an operand ahead of the register kernel, so that this is done once.
 
 A `presplit` node has its product's attributes and one of its operands. It holds the blocks, and after them
-the factor that unscales each.
+the factors that unscale them.
 """
 
 from tpx.kernels.buffers import Buffers
@@ -23,7 +23,7 @@ def generate(group: Group, target: Target) -> Shader:
     block, words, unscale = variable("block", layout.total), loads.code(), loads.code()
     at = loads.vector_of(name, block, variable("vector", layout.vectors))
     words.line(words.home(loads.node).change("uvec4", words.place(at), "{} = words;"))
-    store(unscale, loads.node, {block + layout.words: "unscale"})
+    store(unscale, loads.node, {at: f"unscales[{n}]" for n, at in enumerate(loads.unscales_of(name, block))})
     return shader(
         "presplit.comp",
         loads.buffers,
@@ -37,5 +37,5 @@ def generate(group: Group, target: Target) -> Shader:
         units=layout.units,
         steps=layout.steps,
         store_words=words.text,
-        store_unscale=unscale.text,
+        store_unscales=unscale.text,
     )

@@ -85,7 +85,8 @@ class Loads(Operands):
         blocked = blocked and access.is_vector(lambda i: self._position(name, first + i, ZERO), run)
         fetches = [self._split_ahead(name)] if ahead else self._to_split(name, blocked)
         scaled = self.node.attrs["keeps_range"] or (2 in pieces if presplit else pieces[name == "b"] == 2)
-        facts = {"held": held, "ahead": ahead, "blocked": blocked, "scaled": scaled}
+        scales = len(self.unscales_of(name, ZERO)) if presplit else 1
+        facts = {"held": held, "ahead": ahead, "blocked": blocked, "scaled": scaled, "scales": scales}
         return facts | {"element": element.text, "fetches": fetches}
 
     def _to_split(self, name: str, blocked: bool) -> list[str]:
@@ -103,6 +104,12 @@ class Loads(Operands):
         """Where one of this lane's vectors lies in an operand that is split ahead."""
         return (block * self.tiling.blocks(self.problem, name).vectors + vector) * LANES + PAIR * 4 + QUAD
 
+    def unscales_of(self, name: str, block: Expr) -> list[Expr]:
+        """Where the factors lie that unscale this lane's part of such a block."""
+        layout = self.tiling.blocks(self.problem, name)
+        first, each = block * layout.scales + layout.words, layout.scales // 8
+        return [first + PAIR * each + n for n in range(each)] or [first]
+
     def _split_ahead(self, name: str) -> str:
         code, (split, _) = self.code(), self.operands[f"{name}_split"]
         layout = self.tiling.blocks(self.problem, name)
@@ -111,7 +118,8 @@ class Loads(Operands):
         for n in range(layout.vectors):
             words = code.word_place(code.home(split), self.vector_of(name, block, ZERO + n), 4)
             code.line(f"values[{n}] = {words};")
-        code.line(f"unscale_{name} = {code.at_flat(split, block + layout.words)};")
+        for n, at in enumerate(self.unscales_of(name, block)):
+            code.line(f"unscale_{name}[{n}] = {code.at_flat(split, at)};")
         return code.text
 
     def _direct_side(self, name: str) -> dict[str, Any]:

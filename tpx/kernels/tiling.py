@@ -43,9 +43,11 @@ class Blocks(NamedTuple):
     units: int
     steps: int
     vectors: int  # of each lane in a block
+    scales: int  # of a block: one, or one for each row
 
     @property
     def words(self) -> int:
+        """Of the blocks, which their scales follow."""
         return self.total * self.vectors * LANES * 4
 
 
@@ -102,7 +104,11 @@ class Tiling(NamedTuple):
     def blocks(self, problem: Problem, name: str) -> Blocks:
         size, _, unit = self.extents(problem, name)
         units, steps = -(-size // unit), -(-problem.depth // REGISTER_STEP)
-        return Blocks(problem.batch * units * steps, units, steps, unit // 8 * problem.pieces[name == "b"])
+        # Rows of `a` are often samples, of very different sizes, and a lane can unscale its rows for free.
+        scales = unit if name == "a" and 2 in problem.pieces else 1
+        return Blocks(
+            problem.batch * units * steps, units, steps, unit // 8 * problem.pieces[name == "b"], scales
+        )
 
     def longest_chain(self, problem: Problem) -> int:
         """The terms that one set of accumulators may take within the error bound."""
