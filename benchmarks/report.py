@@ -35,6 +35,7 @@ def parser(description: str | None, build_deadline: int, deadline: int) -> argpa
         metavar="PEER",
         help="those whose names start so, such as tpx torch-compiled jax",
     )
+    add("--float32", action="store_true", help="leave out the sides with TF32 or f16")
     add("--json", type=Path, metavar="FILE", help="every result, rewritten as each comes")
     add("--small", action="store_true", help="tiny sizes, to try the command on a CPU")
     add("--max-autotune", action="store_true", help="also torch.compile's slowest mode; raise the deadlines")
@@ -57,6 +58,7 @@ def compare(
 ) -> int:
     """Run the chosen cases and print the table. The status is 1 if tpx is wrong or missing anywhere."""
     cases = [case for case in cases if case.peer.startswith(tuple(options.peers or [""]))]
+    cases = [case for case in cases if not (options.float32 and case.peer.endswith(("tf32", "f16")))]
     if not cases or options.jobs < 1:
         sys.exit("--jobs must be at least 1" if cases else "no peer of these rows has such a name")
     if any(case.peer in CONTESTS for case in cases) and list_devices()[0].kind == "numpy":
