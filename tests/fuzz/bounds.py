@@ -9,6 +9,7 @@ Under a 16-bit precision, any f32 tensor may also have been rounded to that form
 
 import itertools
 import math
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -154,7 +155,11 @@ def accumulation(node, *operands):
         terms = operands[0].size // max(node.size, 1)
     else:
         terms = operands[0].shape[node.attrs.get("axis", 0)]
-    return summed(lambda *values: plain(node, [*values, *index]), terms, *factors)
+    result = summed(lambda *values: plain(node, [*values, *index]), terms, *factors)
+    if re.search("conv_transpose|grad of conv", node.origin.name):
+        # The zeros between a stride's steps are no terms, so a device need not multiply an infinity by them.
+        result.imag[np.isnan(result.real)] = np.inf
+    return result
 
 
 def reduction(node, x):
