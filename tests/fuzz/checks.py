@@ -128,6 +128,11 @@ def compare(actual, wanted):
     return np.mean(shares or 1)
 
 
+def bits(x):
+    """Without a NaN's sign, on which two workgroups whose tiles overlap may differ."""
+    return np.where(x != x, np.abs(x), x).tobytes()
+
+
 def check(text, way, devices):
     """The share of the outputs that could be judged, or None if there are none to judge."""
     data, graph = traced(text)
@@ -151,9 +156,7 @@ def check(text, way, devices):
             device.assert_untouched({name: x for name, x in data.items() if name not in carry.values()})
         if not carry and RUN not in graph.inputs and not isinstance(actual, str):
             again = outcome(run, 1)
-            assert all(again[name].tobytes() == x.tobytes() for name, x in actual.items()), (
-                "other bits next time"
-            )
+            assert all(bits(again[name]) == bits(x) for name, x in actual.items()), "other bits next time"
     return judged
 
 
