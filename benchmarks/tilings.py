@@ -95,7 +95,7 @@ def expected_of(name, key):
 
 def sample(problem, target, count):
     """For each sort of kernel, the model's favourites and as many others that it does not rule out."""
-    tilings = candidates(problem, target, likely=True)
+    tilings = candidates(problem, target)
     cost = {tiling: product_cost.seconds(problem, tiling, target) for tiling in tilings}
     best, sorts, chosen = min(cost.values()), defaultdict(list), []
     for tiling in sorted(cost, key=cost.get):

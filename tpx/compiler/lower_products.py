@@ -15,8 +15,8 @@ from tpx.ir.movement import inverse_order, reshape, transpose
 from tpx.ir.node import Node, cast
 from tpx.ir.table import ELEMENTWISE
 from tpx.kernels import product_cost
-from tpx.kernels.candidates import candidates
 from tpx.kernels.chain_plan import WIDEST
+from tpx.kernels.contenders import contenders
 from tpx.kernels.tiling import Problem, Tiling
 from tpx.target import Target
 
@@ -32,8 +32,7 @@ class Choices(NamedTuple):
 
 @functools.lru_cache(maxsize=1024)
 def likely_best(problem: Problem, target: Target) -> Tiling:
-    tilings = candidates(problem, target, likely=True) or candidates(problem, target)
-    return min(tilings, key=lambda tiling: product_cost.seconds(problem, tiling, target))
+    return min(contenders(problem, target), key=lambda tiling: product_cost.seconds(problem, tiling, target))
 
 
 def lower_contract(node: Node, prepared: tuple[bool, ...], choices: Choices) -> Node:

@@ -7,8 +7,6 @@ from tpx.kernels.tiling import HALVES, REGISTER_STEP, REGISTERS, WINDOWS, Proble
 from tpx.target import Target
 
 LONGEST_LOOP = 8192  # terms for one workgroup; some drivers cap the iterations of an invocation
-SLICED = ("thread", "register")  # kinds that share out the depth within a workgroup first
-SPLIT_STEPS = 16  # that a workgroup must have, to gain from sharing them with others
 LEAST_THREADS = 32  # of a workgroup, where the product is large enough
 MOST_WINDOWS = 1 << 22  # elements of the windows of a convolution that may be written out
 SPARE_REGISTERS = 64  # of a thread, besides its sums and what it has fetched
@@ -82,7 +80,7 @@ def _packed_shapes(problem: Problem, target: Target) -> Iterator[Tiling]:
             yield shape
 
 
-def _direct_shapes(problem: Problem) -> Iterator[Tiling]:
+def _direct_shapes(problem: Problem, _: Target) -> Iterator[Tiling]:
     least = 32 // min(problem.pieces)  # terms in a vector of each of four lanes
     units = [(32, 32, 2 * least)]  # larger ones run out of registers
     if problem.rows % 32 in range(1, 17) and problem.rows < 128:
@@ -107,7 +105,7 @@ def _presplits(problem: Problem) -> set[str]:
     return {least, most}
 
 
-def _register_shapes(problem: Problem) -> Iterator[Tiling]:
+def _register_shapes(problem: Problem, _: Target) -> Iterator[Tiling]:
     for rows, columns in _tiles((16, 32, 64), problem):
         light = rows + columns <= (96 if problem.pieces == (1, 1) else 64)
         most = 16 if light else 8  # subgroups whose registers fit in a core
@@ -124,47 +122,50 @@ def _register_shapes(problem: Problem) -> Iterator[Tiling]:
                     yield Tiling("register", *tile, rows, columns, slices, 0, 1, presplit)
 
 
-def _splits(shape: Tiling, problem: Problem, target: Target, pruned: bool) -> set[int]:
-    """The fewest that keep loops and chains of additions short enough, and those that fill the device."""
-    longest, tiles = LONGEST_LOOP, shape.tiles(problem)
-    if not shape.flush(problem) and shape.matrix:
-        longest = min(longest, max(shape.longest_chain(problem), shape.depth))
-    least = -(-problem.depth // longest)
-    if pruned and shape.kind in SLICED and (tiles < SPLIT_STEPS or shape.slices == 1):
-        return {-(-tiles // -(-tiles // least))}
-    # A split that lies wholly in a convolution's padding would be doubted, and recomputed.
-    most = least if shape.packs and problem.linked else tiles
-    filling = (-(-target.cores * halves // 2) // shape.groups(problem) for halves in (1, 2, 4, 6, 8))
-    return {-(-tiles // -(-tiles // n)) for n in (least, *(min(n, most) for n in filling if n > least))}
+def kinds_for(problem: Problem, target: Target) -> list[str]:
+    on_matrices = target.matrix is not None and all(problem.pieces)
+    packable = on_matrices and problem.packed_elements is not None
+    offered = {
+        "thread": True,
+        "subgroup": target.subgroup > 0,
+        "packed": packable and (target.splits_exactly or problem.pieces == (1, 1)),
+        "direct": packable and target.loads_directly and problem.linked > 0 and problem.packs_terms,
+        "register": on_matrices and target.splits_in_registers,
+    }
+    return [kind for kind, usable in offered.items() if usable]
 
 
-def _is_crowded(shape: Tiling, problem: Problem, target: Target) -> bool:
-    return shape.groups(problem) * shape.threads(target) > 2 * target.busy_threads
-
-
-def candidates(problem: Problem, target: Target, likely: bool = False) -> list[Tiling]:
-    """With `likely`, without the sorts that have never been measured to win on such a device."""
-    pruned = likely and not target.software
-    shapes = list(_thread_shapes(problem, target))
-    shapes = [shape for shape in shapes if shape.units() >= LEAST_THREADS] or shapes
-    if target.subgroup and not pruned:
-        shapes += _subgroup_shapes(problem, target)
-    if target.matrix and all(problem.pieces):
-        if problem.packed_elements is not None:
-            halves = problem.pieces == (1, 1)
-            outrun = target.splits_in_registers and target.loads_directly and (problem.linked or not halves)
-            if (target.splits_exactly or halves) and not (pruned and outrun):
-                shapes += _packed_shapes(problem, target)
-            if target.loads_directly and problem.linked and problem.packs_terms:
-                direct = list(_direct_shapes(problem))  # in smaller workgroups, drivers spill its registers
-                shapes += [shape for shape in direct if shape.units() >= 8] or direct * (not pruned)
-        if target.splits_in_registers:
-            shapes += _register_shapes(problem)
-    return sorted(
-        shape._replace(splits=splits)
-        for shape in shapes
+def shapes_of(kind: str, problem: Problem, target: Target) -> list[Tiling]:
+    """Those that the device can run, with no splits yet."""
+    generate = {
+        "thread": _thread_shapes,
+        "subgroup": _subgroup_shapes,
+        "packed": _packed_shapes,
+        "direct": _direct_shapes,
+        "register": _register_shapes,
+    }[kind]
+    shapes = [
+        shape
+        for shape in generate(problem, target)
         if shape.threads(target) <= target.max_threads
         and shape.shared_bytes(problem, target) <= target.shared_bytes
-        and not (pruned and shape.slices > 1 and _is_crowded(shape, problem, target))
-        for splits in _splits(shape, problem, target, pruned)
-    )
+    ]
+    return [shape for shape in shapes if kind != "thread" or shape.units() >= LEAST_THREADS] or shapes
+
+
+def with_splits(shape: Tiling, problem: Problem, target: Target, filling: bool = True) -> list[Tiling]:
+    """With the fewest that keep loops and chains of additions short enough, and those that fill cores."""
+    longest, tiles = LONGEST_LOOP, shape.tiles(problem)
+    if shape.matrix and not shape.flush(problem):
+        longest = min(longest, max(shape.longest_chain(problem), shape.depth))
+    counts = {least := -(-problem.depth // longest)}
+    # A split that lies wholly in a convolution's padding would be doubted, and recomputed.
+    if filling and not (shape.packs and problem.linked):
+        wanted = (-(-target.cores * halves // 2) // shape.groups(problem) for halves in (1, 2, 4, 6, 8))
+        counts |= {min(n, tiles) for n in wanted if n > least}
+    return [shape._replace(splits=n) for n in {-(-tiles // -(-tiles // n)) for n in counts}]
+
+
+def candidates(problem: Problem, target: Target) -> list[Tiling]:
+    shapes = (shape for kind in kinds_for(problem, target) for shape in shapes_of(kind, problem, target))
+    return sorted(tiling for shape in shapes for tiling in with_splits(shape, problem, target))

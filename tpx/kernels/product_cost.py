@@ -88,7 +88,8 @@ def _fetching(problem: Problem, tiling: Tiling, target: Target, c: Constants) ->
             lines = 1 if tiling.by_lane else max(32 / run, 1)  # a short run wastes its cache line
             total += count * (c.channels if lies in WINDOWS else c.terms) * lines * problem.pieces[side] / 2
         else:
-            each = getattr(c, lies) * ((1 + problem.pieces[side]) / 3 if tiling.matrix else 1)
+            converts = tiling.matrix and lies not in WINDOWS  # finding a window costs more than that
+            each = getattr(c, lies) * ((1 + problem.pieces[side]) / 3 if converts else 1)
             each += c.narrow * (lies == "rows" and unit == 16)
             total += count * (each + c.masking * (problem.linked - 2) * (lies in WINDOWS))
     return total
@@ -151,7 +152,7 @@ def _laying_out_seconds(problem: Problem, tiling: Tiling, target: Target) -> flo
     levels = 4.3 if problem.linked and scaled else 1.7 if scaled else 1.3
     if tiling.kind == "direct" and not elements and problem.prepared != "ab":  # halves are laid out anew too
         return 3 * target.level_seconds
-    moved = (12 if problem.linked else 6) * elements
+    moved = (12 if problem.linked and scaled else 6) * elements
     return bool(elements) * levels * target.level_seconds + moved / target.bytes_per_second
 
 
