@@ -3,6 +3,7 @@
 benchmarks/tilings.py measures, and benchmarks/fit_costs.py fits the constants to that.
 """
 
+import math
 from typing import NamedTuple
 
 from tpx.kernels.tiling import REGISTERS, WINDOWS, Problem, Tiling
@@ -23,7 +24,7 @@ class Constants(NamedTuple):
     lonely: float  # how many subgroups' worth of slots are lost for want of others to switch to
     ending: float  # for 1,000 results of a slice
     unaligned: float  # what is added to that where results are stored one by one
-    starting: float  # for each wave of workgroups
+    starting: float  # once
     cache: float  # for 1,000 bytes from the device's cache, when all cores want them
     narrow: float  # for 1,000 elements of rows that a lane takes two at a time
     masking: float  # for 1,000 elements of windows, for each axis beyond two
@@ -44,7 +45,7 @@ ON_GPU = {
     "packed": Constants(2.29, 0, 849, 0, 3.67, 491, 213, 0, 32, 0, 0, 8.86, 0, 0, 30.8, 0, 0, 0),
     "direct": Constants(2.13, 0.56, 77.4, 1.24, 2.71, 490, 738, 0, 19.9, 0, 0, 0, 0, 0, 62.6, 0, 0, 0),
     "register": Constants(
-        2.01, 3.06, 3.24, 449, 4.04, 159, 172, 0, 16.9, 22.4, 11.9, 81.4, 98.9, 115, 77.1, 142, 175, 0
+        2.01, 3.06, 3.24, 449, 4.04, 159, 172, 550, 16.9, 22.4, 11.9, 81.4, 98.9, 115, 77.1, 142, 175, 0
     ),
     # Not fitted: left to `tpx tune`.
     "subgroup": Constants(12, 30, 600, 400, 4, 100, 0, 1000, 45, 0, 0, 100, 100, 100, 200, 200, 200, 0),
@@ -131,13 +132,14 @@ def kernel_seconds(
 
     def wave(together: int) -> float:
         work = (tiles * step + ending) * (together * at_work + c.lonely * 32 / threads)
-        return work + tiles * c.latency + c.starting if together else 0
+        return work + tiles * c.latency if together else 0
 
     resident = _resident(problem, tiling, target)
     waves, rest = divmod(-(-groups // target.cores), resident)
     busy = waves * wave(resident) + wave(rest)
     traffic = groups * tiles * tiling.depth * edge * 4 * width * c.cache / 1000 / target.cores
-    return float((busy**3 + traffic**3 + (_memory_seconds(problem, target) * CLOCK) ** 3) ** (1 / 3)) / CLOCK
+    limits = busy, traffic, _memory_seconds(problem, target) * CLOCK
+    return (c.starting + math.cbrt(sum(cycles**3 for cycles in limits))) / CLOCK
 
 
 def _laying_out_seconds(problem: Problem, tiling: Tiling, target: Target) -> float:
