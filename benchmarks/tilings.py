@@ -12,6 +12,7 @@ import random
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 
 from benchmarks import random_rows
@@ -68,17 +69,45 @@ PRODUCTS = {
     "many_tokens": product("a @ b", (4096, 384), (384, 1536), weights=True),
     "conv_batch": convolution(32, 256, 14, 256),
     "conv_gradient": product("grad(sum(conv2d(a, b) ** 2), b)", (32, 32, 32, 32), (64, 32, 3, 3)),
+    "conv_swapped": product("conv2d(swapaxes(a, 2, 3), b, padding=1)", (12, 48, 90, 100), (80, 48, 3, 3)),
+    "conv_swapped_small": product("conv2d(swapaxes(a, 2, 3), b)", (4, 32, 40, 30), (40, 32, 5, 5)),
+    "conv_pixels": product("conv2d(transpose(a, 0, 3, 1, 2), b)", (8, 70, 60, 40), (96, 40, 3, 3)),
+    "conv_dilated": product("conv2d(a, b, dilation=4)", (6, 96, 64, 64), (64, 96, 3, 3)),
 }
 NETWORKS = ("resnet18", "mlp_train", "lenet_train")  # of the suite; each of their products is timed
+
+
+def network(rng, convolves, trains):
+    """A few layers of round sizes, whose operands lie as a compiled network leaves them."""
+    widths = [rng.choice([1, 1, 3, 5]) * 2 ** rng.randint(4, 6 if convolves else 8) for _ in range(4)]
+    if convolves:
+        side = rng.choice([7, 10, 14, 20, 28, 32, 56, 80])
+        x = (max(rng.choice([500, 2000, 8000, 30000]) // side**2, 1), widths[0], side, side)
+        sizes = [rng.choice([1, 3, 3]) for _ in widths[1:]]
+        shapes = [(o, i, n, n) for i, o, n in zip(widths, widths[1:], sizes, strict=False)]
+        layer = f"conv2d(x, w[i], stride=[1, {rng.choice([1, 1, 2])}, 1][i], padding=w[i].shape[2] // 2)"
+    else:
+        x, shapes = (rng.choice([1, 3, 5]) * 2 ** rng.randint(4, 10), widths[0]), list(pairwise(widths))
+        layer = "x @ w[i]"
+    layers = 2 if trains else 3
+    lines = [f"x: f32{list(x)} = 1", f"w: weights = [ones(shape) for shape in {shapes[:layers]}]"]
+    lines += ["step: f32 = 1", "w = [v * step for v in w]"] * trains
+    lines += [f"for i in range({layers}):", f"    x = relu({layer})"]
+    return "\n".join([*lines, "output(grad(sum(x * x), w))" if trains else "output(x)"])
 
 
 @functools.cache
 def trials(target, random_count, seed, fixed):
     modules = {name: parse(PRODUCTS[name]) if name in PRODUCTS else read(suite()[name]) for name in fixed}
-    modules |= {row.name: parse(row.text) for row in random_rows.draw(random_count, seed)}
+    rng = random.Random(seed)
+    for n, row in enumerate(random_rows.draw(random_count, seed)):
+        modules[row.name] = parse(row.text)
+        if n % 3 == 0:
+            name = f"network {seed}.{n}" + " f16" * (n % 5 == 0)
+            modules[name] = parse(network(rng, convolves=n % 2 == 0, trains=n % 4 > 1))
     found = {}
     for name, module in modules.items():
-        choices = Choices(target, "f32", {}, {})
+        choices = Choices(target, "f16" if name.endswith(" f16") else "f32", {}, {})
         lower(simplify(channels_last(simplify(trace(module, {}, {}).outputs, True)), True), choices)
         found |= {f"{name} {n}": Trial(case, choices) for n, case in enumerate(choices.met.values())}
     return found
@@ -123,7 +152,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path)
     parser.add_argument("--each", type=int, default=36, help="about how many tilings for each product")
-    parser.add_argument("--random", type=int, default=35, help="shapes drawn at random")
+    parser.add_argument(
+        "--random", type=int, default=35, help="shapes drawn at random; a third as many networks"
+    )
     parser.add_argument("--seed", type=int, default=100, help="of those; do not publish figures for it")
     parser.add_argument("--fixed", nargs="*", default=[*PRODUCTS, *NETWORKS], choices=[*PRODUCTS, *NETWORKS])
     arguments, rows, began = parser.parse_args(), [], time.perf_counter()

@@ -14,7 +14,7 @@ shared uvec4 tile[{{ vectors }}];
 Sum sums[{{ down }}][{{ along }}];
 int pair, quad, my_a, my_b, unit_a, unit_b;
 
-{{ common.declarations(problem, tiling, scalar, width, finish) }}
+{{ common.declarations(problem, tiling) }}
 {% for side in sides %}
 {% set x, type = side.name, "Left" if loop.first else "Right" %}
 uvec4 {{ x }}[{{ side.unit // 8 }}][{{ steps * side.pieces // 2 }}];

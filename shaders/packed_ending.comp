@@ -1,5 +1,6 @@
 {# How the kernels on packed operands end: results are unscaled, judged, repaired if in doubt, and finished.
    The subgroup's `sums` start at row `unit_a` and column `unit_b`; `tile` is shared memory of `per_cell` pairs of words. #}
+{% import "product_ending.comp" as ending %}
 {% if guard %}
 
 {% for name in ("a_scale", "a_slack") %}
@@ -64,45 +65,40 @@ float repair(bool doubtful, int row, int column) {
 {% set pitch = tiling.unit_columns + 4 %}
 {% set strips = tiling.unit_columns // width %}
 {% set turns = m * strips // subgroup %}
-{% set together = 1 if target.software else [turns, 4 if width == 4 else 8] | min %}
-#define EACH_TURN [[unroll]] for (int turn = 0; turn < {{ together }}; turn++)
-#define EACH_LANE [[unroll]] for (int lane = 0; lane < {{ width }}; lane++)
-
-// Where a thread's strip of results is; false, and somewhere valid, if that is not the subgroup's.
-bool locate_strip(int block, int turn, out int row, out int strip) {
+{% set together = ending.together(turns, width, target) | int %}
+{{ ending.definitions(problem, tiling, scalar, width, epilogue, together) }}
+// Where one of a thread's strips is, with no results yet.
+Strip locate_strip(int block, int turn) {
     uint at = gl_SubgroupInvocationID + uint(turn) * {{ subgroup }}u;
-    row = unit_a + block * {{ m }} + int(at / {{ strips }}u);
-    strip = int(uint(unit_b) / {{ width }}u + at % {{ strips }}u);
-    bool live = row < {{ problem.rows }} && strip < {{ problem.columns // width }};
-{% if tiling.kind == "direct" %}
-    live = live && row >= first_a + my_a && strip * {{ width }} >= first_b + my_b;
-{% endif %}
-    row = min(row, {{ problem.rows - 1 }});
-    strip = min(strip, {{ problem.columns // width - 1 }});
-    return live;
+    Strip s;
+    s.row = unit_a + block * {{ m }} + int(at / {{ strips }}u);
+    s.strip = int(uint(unit_b) / {{ width }}u + at % {{ strips }}u);
+{% set overlaps = tiling.kind == "direct" and (a.size % a.unit or b.size % b.unit) %}
+    s.mine = {{ "s.row >= first_a + my_a && s.strip * %d >= first_b + my_b" % width if overlaps else "true" }};
+    keep_inside(s);
+    return s;
 }
 
-// Several strips at once, so that their loads overlap.
 void finish_strips(int block, int first) {
-    float results[{{ together }}][{{ width }}];
-    int row, strip;
+    Strip strips[{{ together }}];
     EACH_TURN {
         uint at = gl_SubgroupInvocationID + uint(first + turn) * {{ subgroup }}u;
         uint word = (gl_SubgroupID * {{ m }}u + at / {{ strips }}u) * {{ pitch }}u + at % {{ strips }}u * {{ width }}u;
-        EACH_LANE results[turn][lane] = uintBitsToFloat(tile[(word + lane) / {{ words }}u][{{ "lane" if width == 4 else "word" }} % {{ words }}]);
+        strips[turn] = locate_strip(block, first + turn);
+        EACH_LANE strips[turn].result[lane] = uintBitsToFloat(tile[(word + lane) / {{ words }}u][{{ "lane" if width == 4 else "word" }} % {{ words }}]);
     }
 {% if guard %}
     // A result is trusted when it is finite and outweighs what its operands' tiniest elements may have lost.
     uint doubts = 0u, small = 0u;
     EACH_TURN {
-        bool live = locate_strip(block, first + turn, row, strip);
-        float scale = a_scale(row), slack = a_slack(row), scales[] = b_scale(strip), slacks[] = b_slack(strip);
+        Strip s = strips[turn];
+        float scale = a_scale(s.row), slack = a_slack(s.row), scales[] = b_scale(s.strip), slacks[] = b_slack(s.strip);
         EACH_LANE {
-            uint bit = live && tpx_isfinite(scale + scales[lane]) ? 1u << (turn * {{ width }} + lane) : 0u;
-            if (!tpx_isfinite(results[turn][lane])) doubts |= bit;
-            else if (abs(results[turn][lane]) < slack + slacks[lane] && min(scale, scales[lane]) > 0.0) small |= bit;
-            precise float unscaled = results[turn][lane] * scale * scales[lane];
-            results[turn][lane] = unscaled;
+            uint bit = s.mine && tpx_isfinite(scale + scales[lane]) ? 1u << (turn * {{ width }} + lane) : 0u;
+            if (!tpx_isfinite(s.result[lane])) doubts |= bit;
+            else if (abs(s.result[lane]) < slack + slacks[lane] && min(scale, scales[lane]) > 0.0) small |= bit;
+            precise float unscaled = s.result[lane] * scale * scales[lane];
+            strips[turn].result[lane] = unscaled;
         }
     }
 {% endif %}
@@ -110,19 +106,19 @@ void finish_strips(int block, int first) {
     [[dont_unroll]] for (int left = bitCount(small); left > 0; left--) {
         int item = findLSB(small);
         small ^= 1u << item;
-        locate_strip(block, first + item / {{ width }}, row, strip);
-        if (!outweighs_slack(row, strip, item % {{ width }})) doubts |= 1u << item;
+        Strip s = locate_strip(block, first + item / {{ width }});
+        if (!outweighs_slack(s.row, s.strip, item % {{ width }})) doubts |= 1u << item;
     }
     if (subgroupBallot(doubts != 0u) != uvec4(0u)) {
         [[dont_unroll]] for (int item = 0; item < {{ together * width }}; item++) {
-            locate_strip(block, first + item / {{ width }}, row, strip);
+            Strip s = locate_strip(block, first + item / {{ width }});
             bool doubtful = (doubts >> item & 1u) != 0u;
-            float exact = repair(doubtful, row, strip * {{ width }} + item % {{ width }});
-            EACH_TURN EACH_LANE if (doubtful && turn * {{ width }} + lane == item) results[turn][lane] = exact;
+            float exact = repair(doubtful, s.row, s.strip * {{ width }} + item % {{ width }});
+            EACH_TURN EACH_LANE if (doubtful && turn * {{ width }} + lane == item) strips[turn].result[lane] = exact;
         }
     }
 {% endif %}
-    EACH_TURN if (locate_strip(block, first + turn, row, strip)) finish(row, strip, results[turn]);
+    finish(strips);
 }
 
 // A matrix's layout in registers is the driver's secret, so results pass through shared memory.

@@ -24,7 +24,7 @@ shared {{ cell }} tile[{{ vectors * 2 // per_cell }}];
 Sum sums[{{ down }}][{{ along }}];
 int my_a, my_b, unit_a, unit_b; // the subgroup's first row and column, in the tile and in all
 
-{{ common.declarations(problem, tiling, scalar, width, finish) }}
+{{ common.declarations(problem, tiling) }}
 {{ common.fetching(sides, tiling, threads, fetched_type) }}
 {% for side in sides %}
 // Along a line, `free` or `term` counts cells.

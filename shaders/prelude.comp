@@ -7,7 +7,7 @@
 {% if "uint8_t" in types %}
 #extension GL_EXT_shader_8bit_storage : require
 {% endif %}
-{% if "float16_t" in types %}
+{% if "uint16_t" in types %}
 #extension GL_EXT_shader_16bit_storage : require
 {% endif %}
 {% if buffers.by_address %}
@@ -20,11 +20,21 @@
 #extension GL_KHR_shader_subgroup_arithmetic : require
 #extension GL_KHR_shader_subgroup_ballot : require
 #extension GL_KHR_shader_subgroup_vote : require
+{% endif %}
+{% if uses_matrices or uses_halves %}
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 {% endif %}
 #extension GL_EXT_spirv_intrinsics : require
+{% macro mode(capability, number, bits) %}spirv_execution_mode(extensions = ["SPV_KHR_float_controls"], capabilities = [{{ capability }}], {{ number }}, {{ bits }});{% endmacro %}
 {% if target.preserves_nan %}
-spirv_execution_mode(extensions = ["SPV_KHR_float_controls"], capabilities = [4466], 4461, 32); // SignedZeroInfNanPreserve
+{{ mode(4466, 4461, 32) }} // SignedZeroInfNanPreserve
+{% endif %}
+{% if uses_halves %}
+{{ mode(4466, 4461, 16) }}
+{{ mode(4467, 4462, 16) }} // RoundingModeRTE
+{% endif %}
+{% if uses_halves and target.half_subnormals %}
+{{ mode(4464, 4459, 16) }} // DenormPreserve
 {% endif %}
 
 layout(local_size_x_id = 0) in;

@@ -1,10 +1,6 @@
 {# What the product kernels share: placing the workgroup, and fetching tiles a step ahead. #}
-{% macro declarations(problem, tiling, scalar, width, finish) %}
+{% macro declarations(problem, tiling) %}
 int batch, split, first_a, first_b; // first_a is the tile's first row, first_b its first column
-
-void finish(int row, int strip, {{ scalar }} result[{{ width }}]) {
-    {{ finish | indent }}
-}
 
 {% set down = (problem.rows + tiling.rows - 1) // tiling.rows %}
 {% set along = (problem.columns + tiling.columns - 1) // tiling.columns %}

@@ -1,16 +1,21 @@
 {# A product on the matrix units with no tile in shared memory: each subgroup loads and splits its own operands. #}
 {% import "product_common.comp" as common %}
+{% import "product_ending.comp" as ending %}
 {% import "register_split.comp" as split %}
 {% set a, b = sides %}
 {% set down = tiling.rows // tiling.unit_rows %}
 {% set along = tiling.columns // tiling.unit_columns %}
 {% set pitch = tiling.unit_columns + 4 %}
+{% set strips = tiling.unit_columns // width %}
+{% set turns = (16 * strips + 32 * tiling.slices - 1) // (32 * tiling.slices) %}
+{% set together = ending.together(turns, width, target) | int %}
 {{ split.definitions() }}
 shared vec4 staged[{{ vectors }}];
 {{ "float sums[%d][%d][8]" % (a.held // 2, b.held // 2) if a.scaled or b.scaled else "Sum sums[%d][%d]" % (a.held // 2, b.held // 2) }};
 int pair, quad, my_a, my_b, unit_a, unit_b;
 
-{{ common.declarations(problem, tiling, scalar, width, finish) }}
+{{ common.declarations(problem, tiling) }}
+{{ ending.definitions(problem, tiling, scalar, width, epilogue, together) }}
 {% for side in sides %}
 {{ split.unscales(side) }}
 
@@ -129,8 +134,6 @@ void main() {
 
     // Sixteen rows at a time pass through shared memory, where the slices meet.
 {% set meet = "barrier" if tiling.slices > 1 else "subgroupBarrier" %}
-{% set strips = tiling.unit_columns // width %}
-{% set turns = (16 * strips + 32 * tiling.slices - 1) // (32 * tiling.slices) %}
     [[{{ "unroll" if turns == 1 and a.held <= 4 else "dont_unroll" }}]] for (int block = 0; block < {{ a.held // 2 }}; block++) {
         if (block > 0) {{ meet }}();
         EACH(i, {{ a.held // 2 }}) if (i == block) EACH(j, {{ b.held // 2 }}) EACH(e, 8) {
@@ -138,17 +141,22 @@ void main() {
             staged[(int(gl_SubgroupID) * 16 + e / 4 * 8 + pair) * {{ pitch // 4 }} + (column >> 2)][column & 3] = sums[i][j][e];
         }
         {{ meet }}();
-        [[dont_unroll]] for (int first = 0; first < {{ turns }}; first += {{ [turns, 4] | min }}) EACH(turn, {{ [turns, 4] | min }}) {
-            uint at = uint((first + turn) * {{ tiling.slices }} + slice) * 32u + gl_SubgroupInvocationID, line = at / {{ strips }}u;
-            int row = unit_a + owned_a(int(line & 7u), block * 2 + int(line >> 3)), strip = int(uint(unit_b) / {{ width }}u + at % {{ strips }}u);
-            if (line >= 16u || row >= {{ problem.rows }} || strip >= {{ problem.columns // width }}) continue;
-{% if a.size % a.extent or b.size % b.extent %}
-            if (row < my_a || strip * {{ width }} < my_b) continue; // a unit at the edge overlaps its neighbour
+        [[dont_unroll]] for (int first = 0; first < {{ turns }}; first += {{ together }}) {
+            Strip strips[{{ together }}];
+{% if 16 * strips < 32 * tiling.slices %}
+            if (slice >= {{ strips // 2 }}) break;
 {% endif %}
-            {{ "vec4" if width == 4 else "float" }} sum = {{ "vec4(0.0)" if width == 4 else "0.0" }};
-            EACH(other, {{ tiling.slices }})
-                sum += staged[(uint(other * {{ down * along }} + unit) * 16u + line) * {{ pitch // 4 }}u + at % {{ strips }}u / {{ 4 // width }}u]{{ "[at % 4u]" if width == 1 }};
-            finish(row, strip, float[]({{ "sum.x, sum.y, sum.z, sum.w" if width == 4 else "sum" }}));
+            EACH_TURN {
+                uint at = uint((first + turn) * {{ tiling.slices }} + slice) * 32u + gl_SubgroupInvocationID, line = at / {{ strips }}u;
+                int row = unit_a + owned_a(int(line & 7u), block * 2 + int(line >> 3)), strip = int(uint(unit_b) / {{ width }}u + at % {{ strips }}u);
+                {{ "vec4" if width == 4 else "float" }} sum = {{ "vec4(0.0)" if width == 4 else "0.0" }};
+                EACH(other, {{ tiling.slices }})
+                    sum += staged[(uint(other * {{ down * along }} + unit) * 16u + line) * {{ pitch // 4 }}u + at % {{ strips }}u / {{ 4 // width }}u]{{ "[at % 4u]" if width == 1 }};
+                // A unit at the edge overlaps its neighbour.
+                bool mine = {{ "row >= my_a && strip * %d >= my_b" % width if a.size % a.extent or b.size % b.extent else "true" }};
+                strips[turn] = Strip(row, strip, mine, float[]({{ "sum.x, sum.y, sum.z, sum.w" if width == 4 else "sum" }}));
+            }
+            finish(strips);
         }
     }
 }

@@ -1,12 +1,14 @@
 {# A product with no shared memory and no barrier. Each lane loads its own columns and a few of the
    subgroup's rows, and gets the other rows from the other lanes. #}
 {% import "product_common.comp" as common %}
+{% import "product_ending.comp" as ending %}
 {% set a, b = sides %}
 {% set own = tiling.rows // subgroup %}
 #define Quad {{ "vec4" if scalar == "float" else "ivec4" }}
 #define EACH(i, n) [[unroll]] for (int i = 0; i < n; i++)
 
-{{ common.declarations(problem, tiling, scalar, width, finish) }}
+{{ common.declarations(problem, tiling) }}
+{{ ending.definitions(problem, tiling, scalar, width, epilogue, 1) }}
 {% for side in sides %}
 Quad fetch_{{ side.name }}(int free, int tile, int term) {
     {{ side.fetch | indent }}
@@ -36,9 +38,7 @@ void main() {
     }
 {% set strips = tiling.unit_columns // width %}
     [[dont_unroll]] for (int at = 0; at < {{ tiling.rows * strips }}; at++) {
-        int row = first_a + at / {{ strips }}, strip = column / {{ width }} + at % {{ strips }};
-        {{ scalar }} result[{{ width }}];
-        EACH(j, {{ width }}) result[j] = totals[at * {{ width }} + j];
-        if (row < {{ problem.rows }} && strip < {{ problem.columns // width }}) finish(row, strip, result);
+        Strip s = { first_a + at / {{ strips }}, column / {{ width }} + at % {{ strips }}, true, {{ scalar }}[]({% for j in range(width) %}{{ ", " if j }}totals[at * {{ width }} + {{ j }}]{% endfor %}) };
+        finish(Strip[](s));
     }
 }

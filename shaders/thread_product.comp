@@ -1,17 +1,22 @@
 {# A register-tiled product. Each thread owns blocks of 4×4 results, and `slices` teams share out the depth. #}
 {% import "product_common.comp" as common %}
+{% import "product_ending.comp" as ending %}
 {% macro fetched_type(side) %}{{ "Quad" if side.width == 4 else scalar }}{% endmacro %}
 {% set down = tiling.rows // tiling.unit_rows %}
 {% set along = tiling.columns // tiling.unit_columns %}
 {% set quads = tiling.unit_columns // 4 %}
 {% set stage_size = (tiling.rows + tiling.columns) * tiling.depth // 4 %}
+{% set strips = tiling.columns // width %}
+{% set turns = (down * 4 * strips + threads - 1) // threads %}
+{% set together = ending.together(turns, width, target) | int %}
 #define Quad {{ "vec4" if scalar == "float" else "ivec4" }}
 
 shared Quad tile[{{ vectors }}];
 Quad sums[{{ tiling.unit_rows }}][{{ quads }}]{{ ", totals[%d][%d]" % (tiling.unit_rows, quads) if flush }};
 int my_row, my_column, my_slice;
 
-{{ common.declarations(problem, tiling, scalar, width, finish) }}
+{{ common.declarations(problem, tiling) }}
+{{ ending.definitions(problem, tiling, scalar, width, epilogue, together) }}
 {{ common.fetching(sides, tiling, threads, fetched_type) }}
 {% for side in sides %}
 {% set run = [tiling.depth // 4, 8] | min %}
@@ -71,20 +76,20 @@ void finish_rows(int block) {
     EACH_SUM if (i / 4 == block)
         tile[((my_slice * {{ down }} + my_row) * 4 + i % 4) * {{ tiling.columns // 4 }} + j * {{ along }} + my_column] = {{ "totals" if flush else "sums" }}[i][j];
     barrier();
-{% set strips = tiling.columns // width %}
-{% set turns = (down * 4 * strips + threads - 1) // threads %}
-{% set together = 1 if target.software else [turns, 4] | min %}
-    [[dont_unroll]] for (uint first = 0u; first < {{ turns }}u; first += {{ together }}u) [[unroll]] for (uint turn = 0u; turn < {{ together }}u; turn++) {
-        uint at = uint(LOCAL & {{ threads - 1 }}) + (first + turn) * {{ threads }}u;
+    [[dont_unroll]] for (int first = 0; first < {{ turns }}; first += {{ together }}) {
 {% if down * 4 * strips < threads %}
-        if (at >= {{ down * 4 * strips }}u) continue;
+        if (LOCAL >= {{ down * 4 * strips }}) break;
 {% endif %}
-        int row = first_a + block * {{ down * 4 }} + int(at / {{ strips }}u), strip = first_b / {{ width }} + int(at % {{ strips }}u);
-        if (row >= {{ problem.rows }} || strip >= {{ problem.columns // width }}) continue;
-{% set part = "tile[at + slice * %du]" % (down * tiling.columns) if width == 4 else "tile[at / 4u + slice * %du][at %% 4u]" % (down * tiling.columns) %}
-        {{ "Quad" if width == 4 else scalar }} sum = {{ "Quad" if width == 4 else scalar }}(0);
-        [[unroll]] for (uint slice = 0u; slice < {{ tiling.slices }}u; slice++) sum += {{ part }};
-        finish(row, strip, {{ scalar }}[]({{ "sum.x, sum.y, sum.z, sum.w" if width == 4 else "sum" }}));
+        Strip strips[{{ together }}];
+        EACH_TURN {
+            uint at = uint((LOCAL & {{ threads - 1 }}) + (first + turn) * {{ threads }});
+            {{ "Quad" if width == 4 else scalar }} sum = {{ "Quad" if width == 4 else scalar }}(0);
+            [[unroll]] for (uint slice = 0u; slice < {{ tiling.slices }}u; slice++)
+                sum += tile[at / {{ 4 // width }}u + slice * {{ down * tiling.columns }}u]{{ "[at % 4u]" if width == 1 }};
+            int row = first_a + block * {{ down * 4 }} + int(at / {{ strips }}u), strip = first_b / {{ width }} + int(at % {{ strips }}u);
+            strips[turn] = Strip(row, strip, true, {{ scalar }}[]({{ "sum.x, sum.y, sum.z, sum.w" if width == 4 else "sum" }}));
+        }
+        finish(strips);
     }
 }
 

@@ -35,6 +35,6 @@ BOOL, U8, I32, F16, F32 = DType
 FLOATS = (F16, F32)
 
 
-def describe(dtype: DType, shape: Shape) -> str:
+def describe(dtype: DType | str, shape: Shape) -> str:
     """The spelling of a tensor's type in programs and messages: `f32[2,3]`."""
-    return f"{dtype.name}[{','.join(map(str, shape))}]"
+    return f"{dtype!s}[{','.join(map(str, shape))}]"

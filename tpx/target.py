@@ -24,6 +24,8 @@ class Target(NamedTuple):
     loads_directly: bool = False
     image_side: int = 0  # of the largest f32 image that a sampler filters linearly, with 8-bit weights
     image_layers: int = 0
+    half_arithmetic: bool = False  # that rounds to nearest even, and keeps NaN and infinities
+    half_subnormals: bool = False  # and subnormals
 
     def windows(self, size: int) -> range:
         """Where each binding of a tensor starts. Without addresses, a large one takes several."""

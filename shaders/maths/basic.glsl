@@ -49,10 +49,3 @@ float tpx_sign(float x) { return x > 0.0 ? 1.0 : x < 0.0 ? -1.0 : x; }
 int tpx_to_int(float x) {
     return tpx_isnan(x) ? 0 : x >= 2147483648.0 ? 2147483647 : int(max(x, -2147483648.0));
 }
-
-// Rounds to the nearest f16, ties to even, by adding a number whose last place is the f16's.
-float tpx_half(float x) {
-    float magic = uintBitsToFloat(clamp(floatBitsToUint(x) & 0x7f800000u, 0x38800000u, 0x47800000u) + 0x06c00000u);
-    precise float rounded = (x + magic) - magic;
-    return abs(rounded) > 65504.0 ? uintBitsToFloat(floatBitsToUint(x) & 0x80000000u | 0x7f800000u) : rounded;
-}

@@ -12,16 +12,16 @@ LARGE_GPU = Target(
     cores=132, memory_bytes=80 << 30, max_threads=1024, shared_bytes=49152, max_bindings=32,
     max_binding_bytes=2**32 - 1, subgroup=32, device_address=True, storage8=True, storage16=True,
     preserves_nan=True, fuses_fma=True, matrix=(16, 16, 16), splits_exactly=True,
-    splits_in_registers=True, loads_directly=True,
+    splits_in_registers=True, loads_directly=True, half_arithmetic=True, half_subnormals=True,
 )  # fmt: skip
 
 
-def plan_of(text, target=LARGE_GPU, fuse=True):
+def plan_of(text, target=LARGE_GPU, fuse=True, precision="f32"):
     """`text` is a program, or the name of one of the suite."""
     module = (
         read(resources.folder("programs") / "bench" / f"{text}.tp") if text.isidentifier() else parse(text)
     )
-    return compile_graph(trace(module, {}, {}), Choices(target, "f32", {}, {}), fuse)
+    return compile_graph(trace(module, {}, {}), Choices(target, precision, {}, {}), fuse)
 
 
 def busiest_levels(plan):

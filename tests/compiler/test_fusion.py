@@ -90,7 +90,7 @@ def test_channels_stay_innermost_between_convolutions():
     plan = plan_of(
         "x: f32[1, 32, 9, 9] = 1\nw: f32[32, 32, 3, 3] = 1\noutput(conv2d(relu(conv2d(x, w) + 1), w))"
     )
-    assert busiest_levels(plan) == [["product"], ["product"]]
+    assert busiest_levels(plan) == [["map", "product"], ["product"]]  # the second's filters follow suit
     assert any(block.label.endswith("f32[1,7,7,32]") for block in plan.blocks)
 
 

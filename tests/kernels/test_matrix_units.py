@@ -129,8 +129,8 @@ def test_bf16_keeps_what_lies_beside_a_nan_and_far_from_one(forced):
     assert_matches_float64(text, forced(least_split), inputs, tolerance=2e-3, precision="bf16")
 
 
-@pytest.mark.parametrize(("precision", "scale"), [("f16", 1), ("bf16", 1e15)])
-def test_sixteen_bit_operands(precision, scale, forced, times):
+@pytest.mark.parametrize(("precision", "bits", "scale"), [("f16", 11, 1), ("bf16", 8, 1e15)])
+def test_sixteen_bit_operands(precision, bits, scale, forced, times):
     inputs = {name: x * scale for name, x in random_inputs(a=(40, 72), b=(72, 48)).items()}
     text = f"a: f32[...]\nb: f32[...]\noutput({times('a', 'b')})"
-    assert_matches_float64(text, forced(least_split), inputs, tolerance=2e-3, precision=precision)
+    assert_matches_float64(text, forced(least_split), inputs, tolerance=4 * 2.0**-bits, precision=precision)

@@ -48,6 +48,10 @@ CASES = {
         "grad(sum(conv3d(a, b, stride=(1, 2, 1), padding=1) ** 2), [a, b])",
         {"a": (2, 8, 5, 7, 6), "b": (24, 8, 3, 3, 2)},
     ),
+    "convolution of swapped axes": (
+        "conv2d(swapaxes(a, 2, 3), b, dilation=2)",
+        {"a": (2, 12, 19, 23), "b": (20, 12, 3, 3)},
+    ),
     "narrow layers": (
         "softmax(tanh(sin(a @ b + 1) @ c) @ c[:, :10])",
         {"a": (203, 20), "b": (20, 36), "c": (36, 36)},

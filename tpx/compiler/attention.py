@@ -4,14 +4,13 @@
 a program that takes their gradient keeps the plain form.
 """
 
-import math
 from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from tpx.compiler import packing
 from tpx.compiler.lower_products import Choices, product_node
-from tpx.compiler.problems import MATRIX_BUFFERS
+from tpx.compiler.problems import MATRIX_BUFFERS, bare_problem
 from tpx.dtypes import F32
 from tpx.ir.contraction import contract, roles
 from tpx.ir.graph import Key, postorder
@@ -100,9 +99,8 @@ class _Product(NamedTuple):
     def of(a: Node, b: Node, labels: tuple[str, str, str], precision: str) -> "_Product":
         sizes = dict(zip(labels[0] + labels[1], a.shape + b.shape, strict=True))
         plain = contract(a, b, labels, tuple(sizes[label] for label in labels[2]))
-        batch, rows, columns, depth = (math.prod(sizes[label] for label in role) for role in roles(labels))
         pieces = packing.pieces(a, precision), packing.pieces(b, precision)
-        return _Product(plain, Problem(batch, rows, columns, depth, pieces=pieces))
+        return _Product(plain, bare_problem(plain)._replace(pieces=pieces))
 
     def node(self, columns: int, slices: int, presplit: str, choices: Choices) -> Node:
         labels, rows = self.plain.attrs["labels"], QUERIES * max(SUBGROUPS // slices, 1)

@@ -98,7 +98,7 @@ class _Chainer:
             weights = sum(split_weight_bytes(problem, self.target) for problem in problems)
             if needed > HELD_COLUMNS or weights > self.target.shared_bytes:
                 return None
-        elif needed > self.target.shared_bytes or any(node.dtype.itemsize != 4 for node in tensors):
+        elif needed > self.target.shared_bytes or any(node.itemsize != 4 for node in tensors):
             return None
         else:
             chain = chain._replace(held={node: (t.offset, t.size) for node, t in tensors.items()})

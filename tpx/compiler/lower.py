@@ -13,7 +13,7 @@ from tpx.compiler.lower_textures import lower_texture
 from tpx.ir.graph import Key, postorder
 from tpx.ir.movement import reshape
 from tpx.ir.node import Node, originating
-from tpx.ir.table import ELEMENTWISE, PRIMITIVES
+from tpx.ir.table import ELEMENTWISE
 from tpx.target import Target
 
 LOWERINGS: dict[str, Callable[[Node, Target], Node]] = {
@@ -40,7 +40,7 @@ def lower(roots: Mapping[Key, Node], choices: Choices) -> dict[Key, Node]:
                 node = reshape(lower_contract(without_trivial_links(node), hoisted, choices), node.shape)
             elif node.op in LOWERINGS:
                 node = LOWERINGS[node.op](node, choices.target)
-            elif choices.precision == "f16-math" and node.op in ELEMENTWISE and PRIMITIVES[node.op].rough:
+            elif choices.precision == "f16-math" and node.op in ELEMENTWISE:
                 node = node.with_args(node.args, rough=True)
         new[old] = node
     return {key: new[root] for key, root in roots.items()}

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from tpx.compiler import packing
+from tpx.compiler.holding import held_format
 from tpx.compiler.kinds import stored
 from tpx.compiler.lower_reductions import over_windows, reduction
-from tpx.compiler.problems import Case, is_long, is_reduction, oriented, problem_of, taps_first
-from tpx.dtypes import F16, F32, Shape
+from tpx.compiler.problems import Case, is_long, is_reduction, ordered_roles, oriented, problem_of
+from tpx.dtypes import F32, Shape
 from tpx.ir.contraction import extents, roles, unlinked, unlinked_operand
 from tpx.ir.movement import inverse_order, reshape, transpose
-from tpx.ir.node import Node, cast
-from tpx.ir.table import ELEMENTWISE
+from tpx.ir.node import Node
 from tpx.kernels import product_cost
 from tpx.kernels.chain_plan import WIDEST
 from tpx.kernels.contenders import contenders
@@ -49,39 +49,33 @@ def lower_contract(node: Node, prepared: tuple[bool, ...], choices: Choices) -> 
     return product_node(packed, problem, tiling, choices)
 
 
-def _held(x: Node, halved: bool) -> Node:
-    return cast(stored(cast(x, F16)), F32) if halved else stored(x)
-
-
-def _halved(x: Node, prepared: bool) -> Node:
-    """`x` held in f16, if it has to be written anyway."""
+def _held(x: Node, storage: str | None) -> Node:
+    """`x` in memory in its own layout, and in that 16-bit format if there is one."""
     if x.op == "transpose":
-        return x.with_args((_halved(x.args[0], prepared),))
-    return _held(x, True) if (prepared or x.op in ELEMENTWISE) and not packing.as_half(x) else x
+        return x.with_args((_held(x.args[0], storage),))
+    return x if packing.as_half(x) or not storage else stored(x, held=storage)
 
 
 def _as_given(case: Case, problem: Problem, tiling: Tiling, choices: Choices) -> packing.Packed:
     """Operands for the kernels that need no packing. Only weights and filters are laid out anew."""
     node, target = case.node, choices.target
+    order = ordered_roles(node, bool(problem.filters))
     if problem.filters:
-        node = packing.in_whole_vectors(node, taps_first(node)[-1], 4, 0)
+        node = packing.in_whole_vectors(node, order.summed[-1], 4, 0)
     plain, operands = unlinked(node), list(node.args)
-    order = roles(plain.attrs["labels"])
-    order = order._replace(summed=taps_first(node)) if problem.filters else order
-    # A software driver spends more on converting halves than it saves on fetching them.
-    halved = choices.precision in packing.HALF_PRECISIONS and node.dtype == F32 and not target.software
     # A narrow product is better off in a chain, which stores nothing.
-    halved = halved and is_long(problem, target) and max(problem.columns, problem.depth) > WIDEST
+    gains = node.dtype == F32 and is_long(problem, target) and max(problem.columns, problem.depth) > WIDEST
+    storage = held_format(choices.precision, target) if gains else None
     for side, (name, own) in enumerate(zip("ab", node.attrs["labels"], strict=False)):
         if name in tiling.presplit:
             continue
         if name in problem.filters:
             wanted = order.batch + order.summed + order.rows + order.columns
             layout = [own.index(x) for x in wanted if x in own]
-            held = _held(transpose(operands[side], layout), halved)
-            operands[side] = transpose(held, inverse_order(layout))
-        elif halved:
-            operands[side] = _halved(operands[side], case.prepared[side])
+            repacked = stored(transpose(operands[side], layout), **{"held": storage} if storage else {})
+            operands[side] = transpose(repacked, inverse_order(layout))
+        elif case.prepared[side]:
+            operands[side] = _held(operands[side], storage)
     named = {name: unlinked_operand(node, side, operands[side]) for side, name in enumerate("ab")}
     return packing.Packed(plain, named, order)
 

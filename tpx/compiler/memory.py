@@ -35,7 +35,9 @@ class Memory:
         self._following: dict[Node, tuple[Region, int]] = {}
 
     def new(self, node: Node, name: str = "") -> Tensor:
-        tensor = Tensor(f"{name or node.origin.name} {describe(node.dtype, node.shape)}", padded_bytes(node))
+        tensor = Tensor(
+            f"{name or node.origin.name} {describe(node.storage, node.shape)}", padded_bytes(node)
+        )
         self.tensors.append(tensor)
         return tensor
 

@@ -4,12 +4,14 @@ import itertools
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from tpx.compiler import packing
 from tpx.compiler.lower_reductions import memory_order
-from tpx.dtypes import F32
-from tpx.ir.contraction import contract, extents, linked_labels, roles, unlinked
+from tpx.dtypes import F32, Array
+from tpx.ir.contraction import Roles, contract, extents, linked_labels, roles, unlinked
 from tpx.ir.node import Node
-from tpx.kernels.tiling import LEAST_SPLIT_DEPTH, Problem
+from tpx.kernels.tiling import LEAST_SPLIT_DEPTH, REGISTER_STEP, Problem
 from tpx.target import Target
 
 SHORT_DEPTH = 4  # terms that are unrolled into whatever reads the product
@@ -17,6 +19,8 @@ THIN = 2  # rows or columns that leave nothing for a tile to reuse
 REPACKING_LEVELS = 4  # a convolution that takes longer gains from a level that repacks its filters
 MOST_PADDING = 1 / 6  # of channels, to make whole vectors of them
 MATRIX_BUFFERS = 12  # both operands in all their forms, and a small epilogue
+SECTOR, LINE = 8, 32  # float32s that a cache fetches together, and that it serves at once
+SAMPLED_BLOCKS = 4
 
 
 class Case(NamedTuple):
@@ -40,11 +44,16 @@ def is_reduction(problem: Problem) -> bool:
     return problem.depth <= SHORT_DEPTH or min(problem.rows, problem.columns) <= THIN
 
 
-def problem_of(case: Case, target: Target, precision: str) -> Problem:
-    node, plain = case.node, unlinked(case.node)
+def bare_problem(node: Node) -> Problem:
+    """Only the sizes."""
+    plain = unlinked(node)
     sizes = extents(plain)
     batch, rows, columns, depth = (math.prod(sizes[x] for x in role) for role in roles(plain.attrs["labels"]))
-    problem = Problem(batch, rows, columns, depth, linked=len(node.attrs["links"]), pieces=(0, 0))
+    return Problem(batch, rows, columns, depth, linked=len(node.attrs["links"]), pieces=(0, 0))
+
+
+def problem_of(case: Case, target: Target, precision: str) -> Problem:
+    node, problem = case.node, bare_problem(case.node)
     if is_reduction(problem):
         return problem
     filters = _repacked_filters(case, problem, target)
@@ -52,16 +61,17 @@ def problem_of(case: Case, target: Target, precision: str) -> Problem:
         lies=(_lies(node, 0, filters), _lies(node, 1, filters)),
         prepared="".join(itertools.compress("ab", case.prepared)),
         filters="" if filters is None else "ab"[filters],
+        scatter=_scatter(node, filters),
     )
     if not target.matrix or node.dtype != F32 or target.max_bindings < MATRIX_BUFFERS:
         return problem
     first, second = (packing.pieces(x, precision) for x in node.args)
     halves = (first, second) == (1, 1)
-    if depth < LEAST_SPLIT_DEPTH and not halves:
+    if problem.depth < LEAST_SPLIT_DEPTH and not halves:
         return problem
     pending = (x for x, prepared in zip(node.args, case.prepared, strict=True) if not prepared)
     packed = sum(x.size for x in pending if packing.as_half(x) is None)
-    packable = (halves or depth >= packing.LEAST_DEPTH) and packing.vector_labels(node, precision)
+    packable = (halves or problem.depth >= packing.LEAST_DEPTH) and packing.vector_labels(node, precision)
     return problem._replace(
         pieces=(first, second),
         packed_elements=packed if packable else None,
@@ -73,35 +83,80 @@ def is_long(problem: Problem, target: Target) -> bool:
     return math.prod(problem[:4]) > REPACKING_LEVELS * target.level_seconds * target.operations_per_second
 
 
-def _slides(node: Node, side: int) -> bool:
-    """Whether the operand is read through windows."""
-    return unlinked(node).args[side] is not node.args[side]
+def _sliding_side(node: Node) -> int | None:
+    """The operand that is read through windows."""
+    return next((side for side, x in enumerate(unlinked(node).args) if x is not node.args[side]), None)
 
 
-def taps_first(node: Node) -> str:
+def _vector_label(node: Node, side: int) -> str:
+    """The label along which an operand lies in whole vectors, or none."""
+    x, own = node.args[side], node.attrs["labels"][side]
+    axis = next((axis for axis in reversed(memory_order(x)) if x.shape[axis] > 1), x.ndim - 1)
+    return own[axis] if x.shape[axis] % 4 == 0 and own[axis] not in linked_labels(node) else ""
+
+
+def _taps_first(node: Node) -> str:
     """The summed labels with channels last, so that four terms lie in one tap and share their masks."""
     summed, linked = roles(unlinked(node).attrs["labels"]).summed, linked_labels(node)
     return "".join(sorted(summed, key=lambda label: label not in linked))
 
 
+def ordered_roles(node: Node, repacks: bool) -> Roles:
+    """In the order in which a kernel counts them, which follows the windows' channels where it can."""
+    order, side = roles(unlinked(node).attrs["labels"]), _sliding_side(node)
+    last = "" if side is None else _vector_label(node, side)
+    rows, columns = ("".join(sorted(role, key=lambda label: label == last)) for role in order[1:3])
+    return Roles(order.batch, rows, columns, _taps_first(node) if repacks else order.summed)
+
+
 def _repacked_filters(case: Case, problem: Problem, target: Target) -> int | None:
     """Which operand is a convolution's filters that are worth laying out with their taps first."""
-    node, summed = case.node, taps_first(case.node)
+    node, summed = case.node, _taps_first(case.node)
     channels = extents(node)[summed[-1]]
     if not problem.linked or summed[-1] in linked_labels(node) or -channels % 4 > MOST_PADDING * channels:
         return None
     for side, own in enumerate(node.attrs["labels"][:2]):
-        if set(summed) <= set(own) and (case.prepared[side] or is_long(problem, target)):
+        channels_last = (
+            _vector_label(node, 1 - side) == summed[-1]
+        )  # then any other order would scatter its loads
+        if set(summed) <= set(own) and (case.prepared[side] or channels_last or is_long(problem, target)):
             return side
     return None
 
 
 def _lies(node: Node, side: int, filters: int | None) -> str:
-    x, own = node.args[side], node.attrs["labels"][side]
-    axis = next((axis for axis in reversed(memory_order(x)) if x.shape[axis] > 1), x.ndim - 1)
-    in_vectors = x.shape[axis] % 4 == 0 and own[axis] not in linked_labels(node)
-    if _slides(node, side):
-        return "taps" if filters is None else "channels" if in_vectors else "planes"
-    if side == filters or (in_vectors and own[axis] in node.attrs["labels"][2]):
-        return "rows"
-    return "terms" if in_vectors else "single"
+    label = _vector_label(node, side)
+    is_free = bool(label) and label in node.attrs["labels"][2]
+    if side == _sliding_side(node):
+        return "across" if is_free else "taps" if filters is None else "channels" if label else "planes"
+    return "rows" if side == filters or is_free else "terms" if label else "single"
+
+
+def _scatter(node: Node, filters: int | None) -> tuple[int, int]:
+    """What `Problem.scatter` says, from the first few blocks of windows."""
+    if (side := _sliding_side(node)) is None:
+        return 0, 0
+    x, own, plain = node.args[side], node.attrs["labels"][side], unlinked(node)
+    steps, step = {}, 1
+    for axis in reversed(memory_order(x)):
+        steps[own[axis]], step = step, step * x.shape[axis]
+    for link in node.attrs["links"]:
+        if link.wide in own:
+            steps |= {link.narrow: steps[link.wide] * link.stride, link.tap: steps[link.wide] * link.dilation}
+        elif link.narrow in own:
+            steps |= {link.wide: steps[link.narrow], link.tap: -steps[link.narrow]}
+
+    def offsets(labels: str, count: int) -> Array:
+        shape = [extents(plain)[label] for label in labels]
+        places = np.unravel_index(np.arange(count) % math.prod(shape), shape)
+        return np.dot([steps.get(label, 0) for label in labels], places)  # type: ignore[no-any-return]
+
+    order = ordered_roles(node, filters is not None)
+    terms = offsets(order.summed, REGISTER_STEP)
+    elements = offsets(order[1 + side], SAMPLED_BLOCKS * REGISTER_STEP)[:, None] + terms
+
+    def touched(parts: Array) -> int:
+        return round(1 + np.count_nonzero(np.diff(np.sort(parts))) / len(parts))
+
+    loads = elements[:, :16:4].reshape(-1, 32)  # eight windows by four terms
+    return touched(loads // LINE), touched(elements.reshape(SAMPLED_BLOCKS, -1) // SECTOR)

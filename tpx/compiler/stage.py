@@ -1,5 +1,6 @@
 """Takes one graph from its outputs to scheduled tasks."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from tpx.compiler.attention import fuse_attention
 from tpx.compiler.chains import chain_rows
 from tpx.compiler.cuts import choose_cuts
 from tpx.compiler.fuse import Task, fuse
+from tpx.compiler.holding import held_format, narrowed
 from tpx.compiler.kinds import find_scopes
 from tpx.compiler.layouts import channels_last
 from tpx.compiler.lower import lower
@@ -22,6 +24,7 @@ from tpx.errors import DeviceError
 from tpx.ir.graph import postorder
 from tpx.ir.node import Node, Region
 from tpx.kernels.buffers import most_tensors
+from tpx.target import Target
 
 MAX_ELEMENTS = 2**31 - 1
 
@@ -52,7 +55,14 @@ def build_stage(roots: Mapping[str, Node], choices: Choices, fused: bool, own_me
     else:
         roots = simplify(separate_instructions(roots), False)
     roots = pin(simplify(lower(roots, choices), fused), own_memory)
+    stage = _scheduled(roots, target, fused)
+    if not (storage := held_format(choices.precision, target)):
+        return stage
+    narrow = narrowed(roots, itertools.chain(*stage.tasks.values()), storage, target)
+    return stage if narrow == roots else _scheduled(narrow, target, fused)
 
+
+def _scheduled(roots: dict[str, Node], target: Target, fused: bool) -> Stage:
     written = [node for node in roots.values() if node.size]
     order = postorder(written)
     scopes = find_scopes(order)

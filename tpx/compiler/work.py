@@ -16,7 +16,7 @@ def bytes_moved(task: Task) -> int:
         return 2 * group.members[0].args[1].nbytes
     # A gather or a slice reads only part of its source.
     reach = max(node.size for node in task.nodes)
-    return sum(min(node.size, reach) * node.dtype.itemsize for node in (*group.inputs, *group.outputs))
+    return sum(min(node.size, reach) * node.itemsize for node in (*group.inputs, *group.outputs))
 
 
 def flops(task: Task) -> int:

@@ -91,8 +91,17 @@ class Node:
         return len(self.shape)
 
     @property
+    def storage(self) -> str:
+        """The format of its elements in memory. The compiler may hold a float32 in `f16` or `bf16`."""
+        return str(self.attrs.get("held", self.dtype))
+
+    @property
+    def itemsize(self) -> int:
+        return 2 if "held" in self.attrs else self.dtype.itemsize
+
+    @property
     def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
+        return self.size * self.itemsize
 
     @property
     def region(self) -> Region | None:

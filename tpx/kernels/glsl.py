@@ -58,6 +58,7 @@ def shader(
 ) -> Shader:
     """`subgroup` is nonzero when the kernel relies on subgroups of that size."""
     body = _templates().get_template(template).render(threads=threads, subgroup=subgroup, **values)
+    maths = _maths_for(body)
     text = (
         _templates()
         .get_template("prelude.comp")
@@ -67,7 +68,8 @@ def shader(
             types={glsl_type: TYPE_BYTES[glsl_type] for _, glsl_type in buffers.types},
             subgroup=subgroup,
             uses_matrices="coopmat" in body,
-            maths=_maths_for(body),
+            uses_halves="TPX_HALF" in maths,
+            maths=maths,
             body=body,
         )
     )

@@ -52,7 +52,7 @@ def _lanes(group: Group, target: Target) -> int:
         return 1
     if group.shape[-1] % 4 and _has_windows(group):
         return 1  # windows that may lie in different rows share no loads, and only spread them out
-    return 8 if all(node.dtype.itemsize == 2 for node in group.outputs) else 4
+    return 8 if all(node.itemsize == 2 for node in group.outputs) else 4
 
 
 def _flat(code: Scalars, group: Group, lanes: int) -> int:

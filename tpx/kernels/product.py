@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 from tpx.ir.node import Node
 from tpx.kernels import access
@@ -11,7 +12,7 @@ from tpx.kernels.group import Group, Shader
 from tpx.kernels.index import Index, flatten, variable
 from tpx.kernels.product_loads import Loads
 from tpx.kernels.scalars import GLSL_TYPES
-from tpx.kernels.stores import store_members
+from tpx.kernels.stores import compute_members, store
 from tpx.target import Target
 
 
@@ -26,14 +27,22 @@ class _Product(Loads):
         vector = access.is_vector(lambda i: flatten(self.result_index(row, first + i), self.node.shape))
         return 4 if vector else 1
 
-    def finish(self, width: int) -> str:
-        code, row = self.code(), variable("row", self.problem.rows)
+    def epilogue(self, width: int) -> dict[str, Any]:
+        """In two parts, so that a thread can load for several strips before it stores the first."""
+        computing, storing, row = self.code(), self.code(), variable("row", self.problem.rows)
         first = variable("strip", self.problem.columns // width) * width
         indices = [self.result_index(row, first + lane) for lane in range(width)]
         for lane, index in enumerate(indices):
-            code.provide(self.node, flatten(index, self.node.shape), f"result[{lane}]")
-        store_members(code, self.group, self.group.outputs, indices)
-        return code.text
+            computing.provide(self.node, flatten(index, self.node.shape), f"result[{lane}]")
+        fields = []
+        for n, (node, values) in enumerate(
+            compute_members(computing, self.group, self.group.outputs, indices).items()
+        ):
+            fields.append(f"{GLSL_TYPES[node.dtype]} output{n}[{width}];")
+            for lane, value in enumerate(values.values()):
+                computing.line(f"ending.output{n}[{lane}] = {value};")
+            store(storing, node, {flat: f"ending.output{n}[{lane}]" for lane, flat in enumerate(values)})
+        return {"fields": " ".join(fields), "compute": computing.text, "store": storing.text}
 
     def function(self, elements: list[tuple[Node, Index]], combine: str) -> str:
         code = self.code()
@@ -84,7 +93,7 @@ def generate(group: Group, target: Target) -> Shader:
         vectors=tiling.shared_bytes(problem, target) // 16,
         sides=[product.side(name) for name in "ab"],
         width=width,
-        finish=product.finish(width),
+        epilogue=product.epilogue(width),
         guard=product.guard(width),
         root=math.isqrt(problem.depth),
     )

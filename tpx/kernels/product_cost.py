@@ -35,26 +35,55 @@ class Constants(NamedTuple):
     channels: float
     planes: float
     taps: float
+    across: float
     ahead: float
+    lines: float  # for 1,000 elements of windows, for each cache line under a load
+    sectors: float  # and for each 100 sectors under a block of them
 
 
 ON_GPU = {
     "thread": Constants(
-        10.1, 2.23, 214, 73.8, 1.87, 64, 142, 0, 45.6, 0, 58, 44.4, 8.26, 119, 47.2, 201, 245, 0
+        10.1, 2.23, 214, 73.8, 1.87, 64, 142, 0, 45.6, 0, 58, 44.4, 8.26, 119, 47.2, 201, 245, 120, 0, 0, 0
     ),
-    "packed": Constants(2.29, 0, 849, 0, 3.67, 491, 213, 0, 32, 0, 0, 8.86, 0, 0, 30.8, 0, 0, 0),
-    "direct": Constants(2.13, 0.56, 77.4, 1.24, 2.71, 490, 738, 0, 19.9, 0, 0, 0, 0, 0, 62.6, 0, 0, 0),
+    "packed": Constants(2.29, 0, 849, 0, 3.67, 491, 213, 0, 32, 0, 0, 8.86, 0, 0, 30.8, 0, 0, 0, 0, 0, 0),
+    "direct": Constants(
+        2.13, 0.56, 77.4, 1.24, 2.71, 490, 738, 0, 19.9, 0, 0, 0, 0, 0, 62.6, 0, 0, 0, 0, 0, 0
+    ),
     "register": Constants(
-        2.01, 3.06, 3.24, 449, 4.04, 159, 172, 550, 16.9, 22.4, 11.9, 81.4, 98.9, 115, 77.1, 142, 175, 0
+        2.01,
+        3.06,
+        3.24,
+        449,
+        4.04,
+        159,
+        172,
+        550,
+        16.9,
+        22.4,
+        11.9,
+        81.4,
+        98.9,
+        115,
+        77.1,
+        142,
+        175,
+        130,
+        0,
+        0,
+        0,
     ),
     # Not fitted: left to `tpx tune`.
-    "subgroup": Constants(12, 30, 600, 400, 4, 100, 0, 1000, 45, 0, 0, 100, 100, 100, 200, 200, 200, 0),
+    "subgroup": Constants(
+        12, 30, 600, 400, 4, 100, 0, 1000, 45, 0, 0, 100, 100, 100, 200, 200, 200, 200, 0, 0, 0
+    ),
 }
 IN_SOFTWARE = {
     "thread": Constants(
-        300, 1500, 15000, 0, 0, 4000, 0, 0, 0, 0, 0, 4000, 4000, 4000, 12000, 12000, 12000, 0
+        300, 1500, 15000, 0, 0, 4000, 0, 0, 0, 0, 0, 4000, 4000, 4000, 12000, 12000, 12000, 12000, 0, 0, 0
     ),
-    "subgroup": Constants(155, 0, 0, 0, 0, 4000, 0, 0, 0, 0, 0, 1480, 1480, 1480, 1480, 1480, 1480, 0),
+    "subgroup": Constants(
+        155, 0, 0, 0, 0, 4000, 0, 0, 0, 0, 0, 1480, 1480, 1480, 1480, 1480, 1480, 1480, 0, 0, 0
+    ),
 }
 
 
@@ -92,7 +121,10 @@ def _fetching(problem: Problem, tiling: Tiling, target: Target, c: Constants) ->
             converts = tiling.matrix and lies not in WINDOWS  # finding a window costs more than that
             each = getattr(c, lies) * ((1 + problem.pieces[side]) / 3 if converts else 1)
             each += c.narrow * (lies == "rows" and unit == 16)
-            total += count * (each + c.masking * (problem.linked - 2) * (lies in WINDOWS))
+            if lies in WINDOWS:
+                lines, sectors = problem.scatter
+                each += c.masking * (problem.linked - 2) + c.lines * lines + c.sectors * sectors / 100
+            total += count * each
     return total
 
 

@@ -174,7 +174,7 @@ class Loads(Operands):
     def _words(self, code: Scalars, name: str, lanes: list[tuple[Expr, Expr]]) -> str | None:
         """One load that is skipped where masked, so that nothing waits for it until it is used.
 
-        None unless the operand is a view of memory whose lanes are all masked alike.
+        None unless the operand is a view of memory in its own type, whose lanes are all masked alike.
         """
         conditions, last_lane = [Within(lanes[0][1], self.problem.depth)], len(lanes) - 1
         node, index = self.element(name, *lanes[0])
@@ -184,6 +184,8 @@ class Loads(Operands):
                 return None
             index, more = VIEWS[node.op](node, index)
             node, conditions = node.args[0], [*conditions, *more]
+        if "held" in node.attrs:
+            return None
         ragged = lanes[0][1] != lanes[-1][1] and self.problem.depth % len(lanes)
         if last_lane and not self.tiling.matrix and (ragged or len(conditions) > 1):
             return None

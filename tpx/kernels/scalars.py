@@ -22,12 +22,14 @@ from tpx.ir.table import ELEMENTWISE, PRIMITIVES
 from tpx.kernels.buffers import WORDS, Buffers, Home, Place, padded_bytes
 from tpx.kernels.index import ZERO, Atom, Expr, Index, Within, flatten, unflatten, variable
 from tpx.kernels.views import VIEWS, with_position
+from tpx.target import Target
 
 GLSL_TYPES = {BOOL: "bool", U8: "int", I32: "int", F16: "float", F32: "float"}
 CHAIN = 16  # terms added in sequence before they join the running total
 MAX_OFFSET = 1 << 19  # vectors that a load or store instruction can add to its address
 COMBINERS = {"sum": "add", "prod": "mul", "max": "maximum", "min": "minimum"}
 _EXACT = {"where", "minimum", "maximum", "relu", "abs", "floor", "ceil", "round", "sign", "and", "or", "xor"}
+_ARITHMETIC = {"add", "sub", "mul"}  # whose float32 result, rounded to f16, is what half arithmetic gives
 _FOUR_AT_ONCE = {"sin", "cos"}
 _CASTS = {
     ("float", I32): "tpx_to_int({})",
@@ -161,6 +163,8 @@ class Scalars:
 
     def compute(self, node: Node, index: Index) -> str:
         """As `value`, but from the node's operands even if the node is in memory."""
+        if "held" in node.attrs:
+            return self.let("float", self._rounded(node, self.value(node.args[0], index)))
         if node.op in VIEWS:
             source, conditions = VIEWS[node.op](node, index)
             return self._either(
@@ -188,16 +192,31 @@ class Scalars:
         else:
             if node.op in ("mul", "div") and result == "float":
                 operands = [self.factor(x) for x in operands]
+            if node.dtype == F16 and node.op in _ARITHMETIC and self._has_halves(node):
+                halves = (f"TPX_HALF({x})" for x in operands)
+                return self.let(result, f"float({operation(node.op, source, *halves)})")
             rough = "rough" in node.attrs and PRIMITIVES[node.op].rough.format(*operands)
             code = rough or operation(node.op, source, *operands)
         if node.dtype == F16 and node.op not in _EXACT:
-            code = f"tpx_half({code})"
+            code = self._rounded(node, code)
         elif node.dtype == U8 and node.op not in (*_EXACT, "cast"):
             code = f"({code}) & 255"
         name = self.let(result, code)
         if result == "float" and node.op != "where" and self._from_data.intersection(operands):
             self._from_data.add(name)
         return name
+
+    def _has_halves(self, node: Node) -> bool:
+        """Whether the device's own f16 serves. Only a lower precision lets it flush subnormals."""
+        target = self.buffers.target if self.buffers else Target()
+        return target.half_arithmetic and (
+            target.half_subnormals or not {"rough", "held"}.isdisjoint(node.attrs)
+        )
+
+    def _rounded(self, node: Node, code: str) -> str:
+        if node.storage == "bf16":
+            return f"tpx_bfloat({code})"
+        return f"tpx_native_half({code})" if self._has_halves(node) else f"tpx_half({code})"
 
     def factor(self, value: str) -> str:
         """A float to multiply by. Drivers fold inf * 0.0 to 0, and lavapipe also with zeros it derives."""
@@ -290,20 +309,22 @@ class Scalars:
         return home.element(WORDS[count], Place(f"min(uint({self.integer(first)}), {limit - 1}u)"))
 
     def _load(self, node: Node, index: Index) -> str:
-        home, packed = self.home(node), 4 // node.dtype.itemsize
+        home, packed = self.home(node), 4 // node.itemsize
         flat = flatten(index, node.shape) - home.first
         self.reads[node, flat] = None
         at = flat // packed
         count = next(n for n in home.counts if not (at % n).terms) if at.terms else 1
         word = self.let(WORDS[count], self.word_place(home, at // count, count), "w")
         word += f".{'xyzw'[(at % count).constant]}" if count > 1 else ""
-        if node.dtype == F32:
+        if node.storage == "f32":
             self._from_data.add(name := self.let("float", f"uintBitsToFloat({word})"))
             return name
         if node.dtype == I32:
             return self.let("int", f"int({word})")
-        if node.dtype == F16:
+        if node.storage == "f16":
             return self.let("float", f"unpackHalf2x16({word} >> ({self.integer(flat % 2 * 16)})).x")
+        if node.storage == "bf16":
+            return self.let("float", f"uintBitsToFloat({word} >> ({self.integer(flat % 2 * 16)}) << 16)")
         byte = f"bitfieldExtract({word}, {self.integer(flat % 4 * 8)}, 8)"
         return self.let("int", f"int({byte})") if node.dtype == U8 else self.let("bool", f"{byte} != 0u")
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from tpx.dtypes import F16, F32, I32, DType
 from tpx.ir.node import Node
 from tpx.kernels.buffers import WORDS, Home
 from tpx.kernels.group import Group
@@ -33,44 +32,44 @@ def store_members(code: Scalars, group: Group, nodes: Sequence[Node], indices: S
 def store(code: Scalars, node: Node, values: Mapping[Expr, str]) -> None:
     assert code.buffers
     for home in code.buffers.homes(node):
-        _store_in(code, home, node.dtype, {flat - home.first: value for flat, value in values.items()})
+        _store_in(code, home, node, {flat - home.first: value for flat, value in values.items()})
 
 
-def _store_in(code: Scalars, home: Home, dtype: DType, left: dict[Expr, str]) -> None:
-    packed = 4 // dtype.itemsize
+def _store_in(code: Scalars, home: Home, node: Node, left: dict[Expr, str]) -> None:
+    packed = 4 // node.itemsize
     for count in home.counts:
         span = count * packed
         for flat in list(left):
             run = [flat + lane for lane in range(span)]
             if (flat % span).high == 0 and all(position in left for position in run):
                 items = [left.pop(position) for position in run]
-                words = ", ".join(_word(items[i : i + packed], dtype) for i in range(0, span, packed))
+                words = ", ".join(_word(items[i : i + packed], node.storage) for i in range(0, span, packed))
                 vector = words if count == 1 else f"{WORDS[count]}({words})"
                 code.line(home.change(WORDS[count], code.place(flat // span), f"{{}} = {vector};"))
     for flat, value in left.items():
-        _store_part_of_word(code, home, dtype, flat, value)
+        _store_part_of_word(code, home, node, flat, value)
 
 
-def _word(items: Sequence[str], dtype: DType) -> str:
-    if dtype == F32:
+def _word(items: Sequence[str], storage: str) -> str:
+    if storage == "f32":
         return f"floatBitsToUint({items[0]})"
-    if dtype == I32:
+    if storage == "i32":
         return f"uint({items[0]})"
-    if dtype == F16:
+    if storage == "f16":
         return f"packHalf2x16(vec2({', '.join([*items, '0.0'][:2])}))"
+    if storage == "bf16":  # rounding has cleared their lower halves
+        return " | ".join(f"floatBitsToUint({item}) >> {16 - 16 * i}" for i, item in enumerate(items))
     return " | ".join(f"uint({item}) << {8 * i}" for i, item in enumerate(items))
 
 
-def _store_part_of_word(code: Scalars, home: Home, dtype: DType, flat: Expr, value: str) -> None:
+def _store_part_of_word(code: Scalars, home: Home, node: Node, flat: Expr, value: str) -> None:
     assert code.buffers
-    target, bits = code.buffers.target, 8 * dtype.itemsize
-    if dtype == F16 and target.storage16:
-        code.line(home.change("float16_t", code.place(flat), f"{{}} = float16_t({value});"))
-    elif dtype != F16 and target.storage8:
-        code.line(home.change("uint8_t", code.place(flat), f"{{}} = uint8_t(uint({value}));"))
+    target, bits, alone = code.buffers.target, 8 * node.itemsize, _word([value], node.storage)
+    if target.storage16 if bits == 16 else target.storage8:
+        code.line(home.change(f"uint{bits}_t", code.place(flat), f"{{}} = uint{bits}_t({alone});"))
     else:
         # The rest of the word belongs to other threads.
         word = code.place(flat // (32 // bits))
         shift = code.integer(flat % (32 // bits) * bits)
         code.line(home.change("uint", word, f"atomicAnd({{}}, ~({(1 << bits) - 1}u << ({shift})));"))
-        code.line(home.change("uint", word, f"atomicOr({{}}, ({_word([value], dtype)}) << ({shift}));"))
+        code.line(home.change("uint", word, f"atomicOr({{}}, ({alone}) << ({shift}));"))

@@ -10,9 +10,9 @@ REGISTERS = 65536  # of one core
 LANES = 32  # of a subgroup, in the kernels that know which lane holds what
 REGISTER_STEP = 32  # terms that a subgroup splits at once
 LEAST_SPLIT_DEPTH = 16  # below it, the error bound leaves no room for the bits that such a split drops
-# In vectors of terms or of rows, or in neither. As windows: in vectors of channels, with four neighbouring
-# terms in one tap, or with each term in a tap of its own.
-LAYOUTS = ("terms", "rows", "single", "channels", "planes", "taps")
+# In vectors of terms or of rows, or in neither. As windows: in vectors of channels that are terms, with four
+# neighbouring terms in one tap, with each term in a tap of its own, or in vectors of channels that are rows.
+LAYOUTS = ("terms", "rows", "single", "channels", "planes", "taps", "across")
 WINDOWS = LAYOUTS[3:]
 
 
@@ -30,6 +30,8 @@ class Problem(NamedTuple):
     lies: tuple[str, str] = ("terms", "terms")  # how each operand lies in memory: one of LAYOUTS
     prepared: str = ""  # the operands that depend on weights alone, so that laying them out anew is free
     filters: str = ""  # the one that is laid out anew in any case
+    # Of windows: the cache lines under a subgroup's load, and the sectors under 32 terms of 32 windows.
+    scatter: tuple[int, int] = (0, 0)
 
     @staticmethod
     def from_json(fields: list[Any]) -> "Problem":

@@ -23,6 +23,13 @@ if TYPE_CHECKING:
     from tpx.devices import VulkanDevice
     from tpx.vulkan.executor import VulkanExecutor
 
+ROUNDING = {
+    "f32": 0,
+    "f16": 2.0**-9,
+    "f16-math": 2.0**-9,
+    "bf16": 2.0**-6,
+}  # of a term's two factors, at most
+
 
 class Trial:
     def __init__(self, case: Case, choices: Choices) -> None:
@@ -52,7 +59,7 @@ class Trial:
         exact = evaluate(inputs)["y"]
         if self.graph.outputs["y"].dtype != F32:
             return exact, np.zeros(())
-        unit = (8 + 4 * self.problem.depth**0.5) * 2.0**-24 + (self._choices.precision != "f32") * 2.0**-9
+        unit = (8 + 4 * self.problem.depth**0.5) * 2.0**-24 + ROUNDING[self._choices.precision]
         return exact, unit * evaluate({name: np.abs(x) for name, x in inputs.items()})["y"]
 
 

@@ -152,14 +152,27 @@ class Adapter:
             device_address=self._has("bufferDeviceAddress") and self.has_int64,
             storage8=self._has("storageBuffer8BitAccess"),
             storage16=self._has("storageBuffer16BitAccess"),
-            preserves_nan=self.version >= VERSION_1_2
-            and bool(self._query("FloatControlsProperties").shaderSignedZeroInfNanPreserveFloat32),
+            preserves_nan=self._controls("SignedZeroInfNanPreserveFloat32"),
+            half_arithmetic=self._has("shaderFloat16")
+            and self._controls("SignedZeroInfNanPreserveFloat16")
+            and self._controls("RoundingModeRTEFloat16", "roundingModeIndependence"),
+            half_subnormals=self._controls("DenormPreserveFloat16", "denormBehaviorIndependence"),
             # Other makers have models or drivers that split it.
             fuses_fma=self.properties.vendorID == NVIDIA,
             matrix=self._matrix() if subgroup else None,
             image_side=limits.maxImageDimension2D if self._filters_floats() else 0,
             image_layers=limits.maxImageArrayLayers,
         )
+
+    def _controls(self, mode: str, independence: str = "") -> bool:
+        """Whether a kernel can ask for that execution mode, and leave other widths of float as they are."""
+        if self.version < VERSION_1_2:
+            return False
+        offered = self._query("FloatControlsProperties")
+        alone = (
+            not independence or getattr(offered, independence) == vk.VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL
+        )
+        return bool(alone and getattr(offered, f"shader{mode}"))
 
     def _filters_floats(self) -> bool:
         """With 8-bit weights, and through any of a kernel's bindings."""
