@@ -94,6 +94,12 @@ def test_channels_stay_innermost_between_convolutions():
     assert any(block.label.endswith("f32[1,7,7,32]") for block in plan.blocks)
 
 
+def test_channels_stay_innermost_through_pooling():
+    text = "x: f32[8, 32, 34, 34] = 1\nw: f32[32, 32, 3, 3] = 1\n"
+    plan = plan_of(text + "output(conv2d(max_pool2d(relu(conv2d(x, w)), 3, stride=2, padding=1), w))")
+    assert {"[8,32,32,32]", "[8,16,16,32]"} <= {block.label.split("f32")[-1] for block in plan.blocks}
+
+
 def test_a_norm_packs_its_result_for_the_matrix_units():
     text = "x: f32[32, 200, 768] = 1\nw: weights = [ones((768, 768))]\noutput(layer_norm(x) @ w[0])"
     unknown_lanes = LARGE_GPU._replace(splits_in_registers=False, loads_directly=False)

@@ -1,7 +1,8 @@
 """Keeps channels innermost between convolutions, so that the next one loads its terms as vectors.
 
 The program's shapes stay as they are: a convolution computes its result transposed, and the transpose that
-undoes this sinks through the elementwise work after it, until it is a view in the next convolution's loads.
+undoes this sinks through the elementwise work and the pooling after it, until it is a view in the next
+convolution's loads.
 """
 
 from collections.abc import Mapping
@@ -10,9 +11,11 @@ from tpx.ir.contraction import contract, extents, linked_labels
 from tpx.ir.graph import Key, postorder
 from tpx.ir.movement import inverse_order, reshape, transpose
 from tpx.ir.node import Node, originating
+from tpx.ir.reduction import reduce
 from tpx.ir.table import ELEMENTWISE
 
 LEAST_CHANNELS = 16
+WINDOWING = ("skew", "broadcast", "reshape", "spread", "slice")
 
 
 def _channel_axis(node: Node) -> int | None:
@@ -28,12 +31,24 @@ def _channel_axis(node: Node) -> int | None:
     return axis if node.shape[axis] >= LEAST_CHANNELS and node.shape[axis] % 4 == 0 else None
 
 
+def _pooled(node: Node) -> Node | None:
+    """The tensor whose windows the node reduces."""
+    if node.op != "reduce" or (x := node.args[0]).op != "skew":
+        return None
+    while x.op in WINDOWING:
+        x = x.args[0]
+    keeps_axes = x.ndim == node.ndim == node.attrs["axes"][0] and x.shape[:2] == node.shape[:2]
+    return x if keeps_axes else None
+
+
 def channels_last(roots: Mapping[Key, Node]) -> dict[Key, Node]:
     order = postorder(roots.values())
-    convolved: set[Node] = set()  # read by a convolution, through elementwise work at most
+    convolved: set[Node] = set()  # read by a convolution, through elementwise work and pooling at most
     for node in reversed(order):
         if _channel_axis(node) is not None or (node in convolved and node.op in ELEMENTWISE):
             convolved.update(node.args)
+        elif node in convolved and (source := _pooled(node)):
+            convolved.update((source, *node.args))
 
     new: dict[Node, Node] = {}
     turned: set[Node] = set()
@@ -53,6 +68,10 @@ def channels_last(roots: Mapping[Key, Node]) -> dict[Key, Node]:
                 axes = inverse_order(source.attrs["axes"])
                 args = tuple(transpose(arg, axes) for arg in node.args)
                 inner = Node(node.op, args, args[0].shape, node.dtype)
+            elif (source := _pooled(node)) in turned and old.args[0] in convolved:
+                assert source
+                axes, taps = inverse_order(source.attrs["axes"]), range(node.ndim, node.args[0].ndim)
+                inner = reduce(node.attrs["kind"], transpose(node.args[0], (*axes, *taps)), taps)
             if inner:
                 turned.add(node := transpose(inner, inverse_order(axes)))
         new[old] = node

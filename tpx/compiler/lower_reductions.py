@@ -152,7 +152,8 @@ def lower_reduce(node: Node, target: Target) -> Node:
         return _first_extreme(kind[3:], x, positions, axes, target)
     if kind == "sum" and (found := _deviating(x, axes)) and (split := _split(found[0], axes, target)):
         return _squares_about(*found, split, target)
-    return (over_windows if x.op == "skew" else reduction)(kind, x, axes, target)
+    slides = (x.args[0] if x.op == "transpose" else x).op == "skew"
+    return (over_windows if slides else reduction)(kind, x, axes, target)
 
 
 def running_sum(x: Node, axis: int, target: Target) -> Node:

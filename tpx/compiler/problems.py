@@ -8,10 +8,10 @@ import numpy as np
 
 from tpx.compiler import packing
 from tpx.compiler.lower_reductions import memory_order
-from tpx.dtypes import F32, Array
+from tpx.dtypes import F32
 from tpx.ir.contraction import Roles, contract, extents, linked_labels, roles, unlinked
 from tpx.ir.node import Node
-from tpx.kernels.tiling import LEAST_SPLIT_DEPTH, REGISTER_STEP, Problem
+from tpx.kernels.tiling import LEAST_SPLIT_DEPTH, Problem
 from tpx.target import Target
 
 SHORT_DEPTH = 4  # terms that are unrolled into whatever reads the product
@@ -19,8 +19,8 @@ THIN = 2  # rows or columns that leave nothing for a tile to reuse
 REPACKING_LEVELS = 4  # a convolution that takes longer gains from a level that repacks its filters
 MOST_PADDING = 1 / 6  # of channels, to make whole vectors of them
 MATRIX_BUFFERS = 12  # both operands in all their forms, and a small epilogue
-SECTOR, LINE = 8, 32  # float32s that a cache fetches together, and that it serves at once
-SAMPLED_BLOCKS = 4
+LINE = 32  # float32s that a cache serves at once
+SAMPLED_LOADS = 16
 
 
 class Case(NamedTuple):
@@ -61,7 +61,7 @@ def problem_of(case: Case, target: Target, precision: str) -> Problem:
         lies=(_lies(node, 0, filters), _lies(node, 1, filters)),
         prepared="".join(itertools.compress("ab", case.prepared)),
         filters="" if filters is None else "ab"[filters],
-        scatter=_scatter(node, filters),
+        lines=_lines(node, filters),
     )
     if not target.matrix or node.dtype != F32 or target.max_bindings < MATRIX_BUFFERS:
         return problem
@@ -132,12 +132,9 @@ def _lies(node: Node, side: int, filters: int | None) -> str:
     return "rows" if side == filters or is_free else "terms" if label else "single"
 
 
-def _scatter(node: Node, filters: int | None) -> tuple[int, int]:
-    """What `Problem.scatter` says, from the first few blocks of windows."""
-    if (side := _sliding_side(node)) is None:
-        return 0, 0
-    x, own, plain = node.args[side], node.attrs["labels"][side], unlinked(node)
-    steps, step = {}, 1
+def _steps(node: Node, side: int) -> dict[str, int]:
+    """How far each label of an operand's windows moves through memory."""
+    x, own, steps, step = node.args[side], node.attrs["labels"][side], {}, 1
     for axis in reversed(memory_order(x)):
         steps[own[axis]], step = step, step * x.shape[axis]
     for link in node.attrs["links"]:
@@ -145,18 +142,21 @@ def _scatter(node: Node, filters: int | None) -> tuple[int, int]:
             steps |= {link.narrow: steps[link.wide] * link.stride, link.tap: steps[link.wide] * link.dilation}
         elif link.narrow in own:
             steps |= {link.wide: steps[link.narrow], link.tap: -steps[link.narrow]}
+    return steps
 
-    def offsets(labels: str, count: int) -> Array:
-        shape = [extents(plain)[label] for label in labels]
-        places = np.unravel_index(np.arange(count) % math.prod(shape), shape)
-        return np.dot([steps.get(label, 0) for label in labels], places)  # type: ignore[no-any-return]
 
-    order = ordered_roles(node, filters is not None)
-    terms = offsets(order.summed, REGISTER_STEP)
-    elements = offsets(order[1 + side], SAMPLED_BLOCKS * REGISTER_STEP)[:, None] + terms
-
-    def touched(parts: Array) -> int:
-        return round(1 + np.count_nonzero(np.diff(np.sort(parts))) / len(parts))
-
-    loads = elements[:, :16:4].reshape(-1, 32)  # eight windows by four terms
-    return touched(loads // LINE), touched(elements.reshape(SAMPLED_BLOCKS, -1) // SECTOR)
+def _lines(node: Node, filters: int | None) -> int:
+    """`Problem.lines`, as the mean of the first few loads."""
+    if (side := _sliding_side(node)) is None:
+        return 0
+    order, steps, sizes = ordered_roles(node, filters is not None), _steps(node, side), extents(node)
+    offsets = np.zeros((8 * SAMPLED_LOADS, 4), int)
+    for labels, places in (
+        (order[1 + side], np.arange(len(offsets))[:, None]),
+        (order.summed, np.arange(4) * 4),
+    ):
+        for label in reversed(labels):
+            places, place = np.divmod(places, sizes[label])
+            offsets += place * steps[label]
+    lines = np.sort(offsets.reshape(SAMPLED_LOADS, -1) // LINE)
+    return 1 + round(np.count_nonzero(np.diff(lines)) / SAMPLED_LOADS)

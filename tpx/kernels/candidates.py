@@ -81,13 +81,13 @@ def _packed_shapes(problem: Problem, target: Target) -> Iterator[Tiling]:
 
 
 def _direct_shapes(problem: Problem, _: Target) -> Iterator[Tiling]:
-    least = 32 // min(problem.pieces)  # terms in a vector of each of four lanes
-    units = [(32, 32, 2 * least)]  # larger ones run out of registers
+    depth = 64 // min(problem.pieces)  # terms in two vectors of each of four lanes
+    units = [(32, 32)]  # larger ones run out of registers
     if problem.rows % 32 in range(1, 17) and problem.rows < 128:
-        units += [(16, 32, 2 * least), (16, 64, least)]
+        units += [(16, 32)]
     if problem.columns % 32 in range(1, 17) and problem.columns < 128:
-        units += [(32, 16, 2 * least), (64, 16, least)]
-    for rows, columns, depth in units:
+        units += [(32, 16)]
+    for rows, columns in units:
         for down, along in product(
             _counts((1, 2, 4, 8), rows, problem.rows), _counts((1, 2, 4, 8), columns, problem.columns)
         ):

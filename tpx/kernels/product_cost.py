@@ -38,51 +38,28 @@ class Constants(NamedTuple):
     across: float
     ahead: float
     lines: float  # for 1,000 elements of windows, for each cache line under a load
-    sectors: float  # and for each 100 sectors under a block of them
 
 
 ON_GPU = {
     "thread": Constants(
-        10.1, 2.23, 214, 73.8, 1.87, 64, 142, 0, 45.6, 0, 58, 44.4, 8.26, 119, 47.2, 201, 245, 120, 0, 0, 0
+        8.92, 1.98, 326, 45, 1.98, 65, 133, 0, 12.2, 0, 52.5, 65.1, 54.3, 131, 59.2, 237, 270, 172, 0, 0.19
     ),
-    "packed": Constants(2.29, 0, 849, 0, 3.67, 491, 213, 0, 32, 0, 0, 8.86, 0, 0, 30.8, 0, 0, 0, 0, 0, 0),
-    "direct": Constants(
-        2.13, 0.56, 77.4, 1.24, 2.71, 490, 738, 0, 19.9, 0, 0, 0, 0, 0, 62.6, 0, 0, 0, 0, 0, 0
-    ),
+    "packed": Constants(2.62, 0, 485, 0, 2.78, 496, 317, 0, 32, 0, 0, 16.9, 0, 0, 49.7, 0, 0, 0, 0, 0),
+    "direct": Constants(1.84, 0, 77, 2.88, 4.9, 404, 288, 0.15, 14.9, 0, 0, 0, 0, 0, 54.8, 0, 0, 0, 0, 0),
     "register": Constants(
-        2.01,
-        3.06,
-        3.24,
-        449,
-        4.04,
-        159,
-        172,
-        550,
-        16.9,
-        22.4,
-        11.9,
-        81.4,
-        98.9,
-        115,
-        77.1,
-        142,
-        175,
-        130,
-        0,
-        0,
-        0,
+        1.71, 13.2, 0.11, 290, 4.75, 135, 165, 0, 16.1, 20.9, 16.4, 76.8, 104, 111, 0, 88.3, 121, 151, 0, 9.46
     ),
     # Not fitted: left to `tpx tune`.
     "subgroup": Constants(
-        12, 30, 600, 400, 4, 100, 0, 1000, 45, 0, 0, 100, 100, 100, 200, 200, 200, 200, 0, 0, 0
+        12, 30, 600, 400, 4, 100, 0, 1000, 45, 0, 0, 100, 100, 100, 200, 200, 200, 200, 0, 0
     ),
 }
 IN_SOFTWARE = {
     "thread": Constants(
-        300, 1500, 15000, 0, 0, 4000, 0, 0, 0, 0, 0, 4000, 4000, 4000, 12000, 12000, 12000, 12000, 0, 0, 0
+        300, 1500, 15000, 0, 0, 4000, 0, 0, 0, 0, 0, 4000, 4000, 4000, 12000, 12000, 12000, 12000, 0, 0
     ),
     "subgroup": Constants(
-        155, 0, 0, 0, 0, 4000, 0, 0, 0, 0, 0, 1480, 1480, 1480, 1480, 1480, 1480, 1480, 0, 0, 0
+        155, 0, 0, 0, 0, 4000, 0, 0, 0, 0, 0, 1480, 1480, 1480, 1480, 1480, 1480, 1480, 0, 0
     ),
 }
 
@@ -99,7 +76,7 @@ def _resident(problem: Problem, tiling: Tiling, target: Target) -> int:
         held *= 2 if tiling.flush(problem) else 1
     registers = min((held + fetched) / threads + SPARE_REGISTERS[tiling.kind], 255)
     registers = min(registers, 128) if registers <= 144 else registers  # drivers squeeze to get there
-    by_shared = target.shared_bytes * 4 // 3 // (tiling.shared_bytes(problem, target) + 1024)
+    by_shared = target.shared_bytes * 5 // 4 // (tiling.shared_bytes(problem, target) + 1024)
     return max(1, min(int(REGISTERS / (registers * threads)), by_shared, 2048 // threads, 32))
 
 
@@ -121,9 +98,7 @@ def _fetching(problem: Problem, tiling: Tiling, target: Target, c: Constants) ->
             converts = tiling.matrix and lies not in WINDOWS  # finding a window costs more than that
             each = getattr(c, lies) * ((1 + problem.pieces[side]) / 3 if converts else 1)
             each += c.narrow * (lies == "rows" and unit == 16)
-            if lies in WINDOWS:
-                lines, sectors = problem.scatter
-                each += c.masking * (problem.linked - 2) + c.lines * lines + c.sectors * sectors / 100
+            each += (c.masking * (problem.linked - 2) + c.lines * problem.lines) * (lies in WINDOWS)
             total += count * each
     return total
 
@@ -181,12 +156,12 @@ def _laying_out_seconds(problem: Problem, tiling: Tiling, target: Target) -> flo
         pending = set(tiling.presplit + problem.filters) - set(problem.prepared)
         moved = sum(sizes[name] * (3.5 * problem.pieces[name == "b"] or 8) for name in pending)
         speed = target.bytes_per_second * (1.6 if moved < target.cores * CACHED_BYTES else 1)
-        return bool(pending) * 1.65 * target.level_seconds + moved / speed
+        return bool(pending) * 1.45 * target.level_seconds + moved / speed
     elements, scaled = problem.packed_elements or 0, 2 in problem.pieces
-    levels = 4.3 if problem.linked and scaled else 1.7 if scaled else 1.3
+    levels = 3.7 if problem.linked and scaled else 1.5 if scaled else 1.3
     if tiling.kind == "direct" and not elements and problem.prepared != "ab":  # halves are laid out anew too
         return 3 * target.level_seconds
-    moved = (12 if problem.linked and scaled else 6) * elements
+    moved = (10 if problem.linked and scaled else 6) * elements
     return bool(elements) * levels * target.level_seconds + moved / target.bytes_per_second
 
 

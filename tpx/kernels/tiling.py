@@ -30,8 +30,7 @@ class Problem(NamedTuple):
     lies: tuple[str, str] = ("terms", "terms")  # how each operand lies in memory: one of LAYOUTS
     prepared: str = ""  # the operands that depend on weights alone, so that laying them out anew is free
     filters: str = ""  # the one that is laid out anew in any case
-    # Of windows: the cache lines under a subgroup's load, and the sectors under 32 terms of 32 windows.
-    scatter: tuple[int, int] = (0, 0)
+    lines: int = 0  # of the cache, under a subgroup's load of eight windows by four terms
 
     @staticmethod
     def from_json(fields: list[Any]) -> "Problem":
