@@ -72,6 +72,14 @@ PRODUCTS = {
     "conv_swapped": product("conv2d(swapaxes(a, 2, 3), b, padding=1)", (12, 48, 90, 100), (80, 48, 3, 3)),
     "conv_swapped_small": product("conv2d(swapaxes(a, 2, 3), b)", (4, 32, 40, 30), (40, 32, 5, 5)),
     "conv_pixels": product("conv2d(transpose(a, 0, 3, 1, 2), b)", (8, 70, 60, 40), (96, 40, 3, 3)),
+    "conv_swapped_strided": product(
+        "conv2d(swapaxes(a, 2, 3), b, stride=2)", (9, 72, 80, 96), (56, 72, 3, 3)
+    ),
+    "conv_stem": convolution(16, 3, 200, 64, 7, 2),
+    "widening": product("a @ b", (90000, 64), (64, 256), weights=True),
+    "narrowing": product("a @ b", (90000, 256), (256, 128), weights=True),
+    "wider": product("a @ b", (24000, 128), (128, 512), weights=True),
+    "deep_tokens": product("a @ b", (6000, 3072), (3072, 768), weights=True),
     "conv_dilated": product("conv2d(a, b, dilation=4)", (6, 96, 64, 64), (64, 96, 3, 3)),
 }
 NETWORKS = ("resnet18", "mlp_train", "lenet_train")  # of the suite; each of their products is timed
@@ -171,7 +179,7 @@ def main():
             return name, tilings, plans, expected.get(), built
 
         names = list(trials(*key))
-        for name, tilings, plans, expected, _ in ThreadPoolExecutor(3).map(prepare, names):
+        for name, tilings, plans, expected, _ in ThreadPoolExecutor(4).map(prepare, names):
             trial = trials(*key)[name]
             found = list(zip(measure(device, trial, plans, expected), tilings, strict=True))
             rows += [[name, trial.problem, tiling, *figures] for figures, tiling in found]

@@ -17,7 +17,7 @@ from tpx.ir.node import Node
 from tpx.kernels import product_cost
 from tpx.kernels.chain_plan import WIDEST
 from tpx.kernels.contenders import contenders
-from tpx.kernels.tiling import Problem, Tiling
+from tpx.kernels.tiling import REGISTER_STEP, Problem, Tiling
 from tpx.target import Target
 
 
@@ -61,7 +61,9 @@ def _as_given(case: Case, problem: Problem, tiling: Tiling, choices: Choices) ->
     node, target = case.node, choices.target
     order = ordered_roles(node, bool(problem.filters))
     if problem.filters:
-        node = packing.in_whole_vectors(node, order.summed[-1], 4, 0)
+        node = packing.in_whole_vectors(node, order.summed[-1], 4, 0 if target.software else REGISTER_STEP)
+        blocks = packing.BLOCK_LABEL * (packing.BLOCK_LABEL in node.attrs["labels"][0])
+        order = order._replace(summed=blocks + order.summed)
     plain, operands = unlinked(node), list(node.args)
     # A narrow product is better off in a chain, which stores nothing.
     gains = node.dtype == F32 and is_long(problem, target) and max(problem.columns, problem.depth) > WIDEST

@@ -75,7 +75,10 @@ def vector_labels(node: Node, precision: str) -> tuple[str, str] | None:
 
 
 def in_whole_vectors(node: Node, label: str, length: int, block: int) -> Node:
-    """The same contraction with a summed label padded, and cut into blocks if `block` is not 0."""
+    """The same contraction with a summed label padded, and cut into blocks if `block` is not 0.
+
+    A convolution then runs through its taps for one block of channels at a time, which stays cached.
+    """
     size, labels, operands = extents(node)[label], list(node.attrs["labels"]), []
     while block > length and 8 * (-size % block) > size:
         block //= 2
@@ -108,7 +111,6 @@ def pack(node: Node, tiling: Tiling, precision: str, target: Target) -> Packed:
     terms = term_label(node, precision) or ""
     inner = (terms, terms) if direct else vector_labels(node, precision)
     assert inner
-    # A convolution runs through its taps for one block of channels at a time, which stays cached.
     block = 4 * length if direct else tiling.depth if node.attrs["links"] else 0
     for label in set(inner) - set(node.attrs["labels"][2]):
         node = in_whole_vectors(node, label, length, block)

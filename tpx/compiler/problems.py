@@ -147,7 +147,7 @@ def _steps(node: Node, side: int) -> dict[str, int]:
 
 def _lines(node: Node, filters: int | None) -> int:
     """`Problem.lines`, as the mean of the first few loads."""
-    if (side := _sliding_side(node)) is None:
+    if (side := _sliding_side(node)) is None or _lies(node, side, filters) in ("channels", "across"):
         return 0
     order, steps, sizes = ordered_roles(node, filters is not None), _steps(node, side), extents(node)
     offsets = np.zeros((8 * SAMPLED_LOADS, 4), int)

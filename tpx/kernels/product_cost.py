@@ -37,17 +37,17 @@ class Constants(NamedTuple):
     taps: float
     across: float
     ahead: float
-    lines: float  # for 1,000 elements of windows, for each cache line under a load
+    lines: float  # for 1,000 elements of windows, times the square of `Problem.lines`: a few hide behind other work
 
 
 ON_GPU = {
     "thread": Constants(
-        8.92, 1.98, 326, 45, 1.98, 65, 133, 0, 12.2, 0, 52.5, 65.1, 54.3, 131, 59.2, 237, 270, 172, 0, 0.19
+        8.86, 1.97, 339, 39.6, 2.01, 64.8, 133, 0, 9.36, 0, 53, 65.3, 54.5, 131, 61.2, 228, 265, 173, 0, 0.21
     ),
-    "packed": Constants(2.62, 0, 485, 0, 2.78, 496, 317, 0, 32, 0, 0, 16.9, 0, 0, 49.7, 0, 0, 0, 0, 0),
-    "direct": Constants(1.84, 0, 77, 2.88, 4.9, 404, 288, 0.15, 14.9, 0, 0, 0, 0, 0, 54.8, 0, 0, 0, 0, 0),
+    "packed": Constants(2.62, 0, 487, 0, 2.79, 495, 321, 0, 32.1, 0, 0, 16.8, 0, 0, 49.6, 0, 0, 0, 0, 0),
+    "direct": Constants(1.85, 0, 77, 3.53, 4.9, 404, 288, 0.31, 14.9, 0, 0, 0, 0, 0, 54.7, 0, 0, 0, 0, 0),
     "register": Constants(
-        1.71, 13.2, 0.11, 290, 4.75, 135, 165, 0, 16.1, 20.9, 16.4, 76.8, 104, 111, 0, 88.3, 121, 151, 0, 9.46
+        1.7, 13.3, 0, 289, 4.78, 136, 163, 0, 16.1, 21, 15.7, 76.6, 103, 111, 73.6, 114, 147, 188, 0, 1.5
     ),
     # Not fitted: left to `tpx tune`.
     "subgroup": Constants(
@@ -98,7 +98,7 @@ def _fetching(problem: Problem, tiling: Tiling, target: Target, c: Constants) ->
             converts = tiling.matrix and lies not in WINDOWS  # finding a window costs more than that
             each = getattr(c, lies) * ((1 + problem.pieces[side]) / 3 if converts else 1)
             each += c.narrow * (lies == "rows" and unit == 16)
-            each += (c.masking * (problem.linked - 2) + c.lines * problem.lines) * (lies in WINDOWS)
+            each += (c.masking * (problem.linked - 2) + c.lines * problem.lines**2) * (lies in WINDOWS)
             total += count * each
     return total
 

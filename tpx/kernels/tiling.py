@@ -30,7 +30,7 @@ class Problem(NamedTuple):
     lies: tuple[str, str] = ("terms", "terms")  # how each operand lies in memory: one of LAYOUTS
     prepared: str = ""  # the operands that depend on weights alone, so that laying them out anew is free
     filters: str = ""  # the one that is laid out anew in any case
-    lines: int = 0  # of the cache, under a subgroup's load of eight windows by four terms
+    lines: int = 0  # of the cache, under a subgroup's load of eight windows by four single terms
 
     @staticmethod
     def from_json(fields: list[Any]) -> "Problem":
