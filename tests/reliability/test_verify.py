@@ -62,3 +62,15 @@ def test_a_plan_for_a_larger_device(plan):
     assert "cannot launch" in found
     assert "too much shared memory" in found
     assert "too many bindings" in found
+
+
+@pytest.mark.parametrize(
+    ("changes", "problem"),
+    [
+        ({"glsl": "shared uvec4 weights[17][2][32];"}, "too much shared memory"),
+        ({"by_address": True, "buffers": 16}, "too many bindings"),
+    ],
+)
+def test_a_kernel_beyond_the_device(plan, changes, problem):
+    kernels = tuple(kernel._replace(**changes) for kernel in plan.kernels)
+    assert problem in "\n".join(problems(plan._replace(kernels=kernels), Target(max_bindings=32)))

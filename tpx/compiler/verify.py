@@ -10,10 +10,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from tpx.dtypes import F32, Shape
+from tpx.kernels.buffers import MAX_ADDRESSES
 from tpx.plan import Dispatch, Level, Loop, Plan, Range, Step
 from tpx.target import Target
 
-_SHARED_ARRAY = re.compile(r"^shared (\w+) \w+\[(\d+)\];", re.MULTILINE)
+_SHARED_ARRAY = re.compile(r"^shared (\w+) \w+\[([\d\[\]]+)\];", re.MULTILINE)
 
 
 def problems(plan: Plan, target: Target) -> list[str]:
@@ -58,7 +59,8 @@ def _shared_bytes(glsl: str) -> int:
         lanes = 4 if name == "Quad" else int(name[-1]) if "vec" in name else 1
         return lanes * (2 if "16" in name else 4)
 
-    return sum(item_bytes(name) * int(count) for name, count in _SHARED_ARRAY.findall(glsl))
+    arrays = _SHARED_ARRAY.findall(glsl)
+    return sum(item_bytes(name) * math.prod(map(int, extents.split("]["))) for name, extents in arrays)
 
 
 def _misbound(dispatch: Dispatch, plan: Plan, target: Target) -> Iterator[str]:
@@ -73,7 +75,7 @@ def _misbound(dispatch: Dispatch, plan: Plan, target: Target) -> Iterator[str]:
         yield f"{dispatch.label} has {kernel.threads} threads, which the device cannot launch"
     if _shared_bytes(kernel.glsl) > target.shared_bytes:
         yield f"{dispatch.label} needs too much shared memory"
-    if not kernel.by_address and kernel.buffers > target.max_bindings:
+    if kernel.buffers > (MAX_ADDRESSES if kernel.by_address else target.max_bindings):
         yield f"{dispatch.label} has too many bindings"
     for place in dispatch.ranges:
         if place.offset < 0 or place.end > plan.arena_bytes or not place.size:
