@@ -34,6 +34,13 @@ FEATURES = {
     "VkPhysicalDeviceVulkan13Features": ("subgroupSizeControl", "computeFullSubgroups"),
     "VkPhysicalDeviceCooperativeMatrixFeaturesKHR": ("cooperativeMatrix",),
 }
+# Enabled only for matrix kernels: a memory model without its device scope would forbid the others' atomics.
+FOR_MATRICES = ("cooperativeMatrix", "vulkanMemoryModel", "vulkanMemoryModelDeviceScope")
+MATRIX_OPERATIONS = (  # of a subgroup, in those kernels
+    vk.VK_SUBGROUP_FEATURE_ARITHMETIC_BIT
+    | vk.VK_SUBGROUP_FEATURE_BALLOT_BIT
+    | vk.VK_SUBGROUP_FEATURE_VOTE_BIT
+)
 _listing = threading.Lock()
 
 
@@ -120,6 +127,16 @@ class Adapter:
                 offered[name] = {field: bool(getattr(result, field)) for field in fields}
         return offered
 
+    @property
+    def wanted_features(self) -> dict[str, dict[str, bool]]:
+        """Those to enable, leaving out the structs that have none."""
+        unused = () if self.target.matrix else FOR_MATRICES
+        wanted = {
+            name: {field: True for field, offered in fields.items() if offered and field not in unused}
+            for name, fields in self.features.items()
+        }
+        return {name: fields for name, fields in wanted.items() if fields}
+
     @functools.cached_property
     def has_int64(self) -> bool:
         features = struct("VkPhysicalDeviceFeatures")
@@ -170,13 +187,18 @@ class Adapter:
         return bool(linear and limits.subTexelPrecisionBits >= 8 and samplers >= self._bindings())
 
     def _bindings(self) -> int:
-        return min(int(self.limits.maxPerStageDescriptorStorageBuffers), 32)  # as push descriptors promise
+        # Push descriptors promise 32. Of Metal's 31 slots, MoltenVK takes some for itself and push constants.
+        most, limits = 24 if PORTABILITY_SUBSET in self.extensions else 32, self.limits
+        offered = min(limits.maxPerStageDescriptorStorageBuffers, limits.maxDescriptorSetStorageBuffers)
+        return min(int(offered), most)
 
     def _largest_buffer(self) -> int:
+        allocation = int(self._query("Maintenance3Properties").maxMemoryAllocationSize)
+        if self.version < VERSION_1_3:
+            return allocation
+        buffer = int(self._query("Maintenance4Properties").maxBufferSize)
         # Beyond maxMemoryAllocationSize an allocation only may fail; NVIDIA states 4 GiB and gives the heap.
-        if self.version >= VERSION_1_3 and self.kind == "discrete":
-            return int(self._query("Maintenance4Properties").maxBufferSize)
-        return int(self._query("Maintenance3Properties").maxMemoryAllocationSize)
+        return buffer if self.kind == "discrete" else min(buffer, allocation)
 
     def _cores(self) -> int:
         if self.kind == "software":
@@ -206,11 +228,8 @@ class Adapter:
         return int(basic.subgroupSize) if fixed and shuffles else 0
 
     def _matrix(self) -> tuple[int, int, int] | None:
-        if not self._has(
-            "cooperativeMatrix", "shaderFloat16", "vulkanMemoryModel", "vulkanMemoryModelDeviceScope"
-        ):
-            return None
-        if not self._query("SubgroupProperties").supportedOperations & vk.VK_SUBGROUP_FEATURE_BALLOT_BIT:
+        missing = MATRIX_OPERATIONS & ~self._query("SubgroupProperties").supportedOperations
+        if missing or not self._has("shaderFloat16", *FOR_MATRICES):
             return None
         name = "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"
         function = ffi.cast(f"PFN_{name}", vk.vkGetInstanceProcAddr(_instance(), name.encode()))

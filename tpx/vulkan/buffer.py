@@ -31,6 +31,7 @@ class Buffer:
 
     def __init__(self, context: Context, size: int, for_shaders: bool) -> None:
         self._device = device = context.device
+        self._allocations = context.allocations
         self.size = size = max(size, 16)
         self.memory = ffi.NULL
         self.mapped: memoryview | None = None
@@ -64,6 +65,7 @@ class Buffer:
         )
         info = struct("VkMemoryAllocateInfo", pNext=extra, allocationSize=needs.size, memoryTypeIndex=kind)
         doing, memory = f"allocate {self.size:,} bytes", ffi.new("VkDeviceMemory*")
+        self._allocations.claim(self)
         check(vk.vkAllocateMemory(self._device, info, ffi.NULL, memory), doing)
         self.memory = memory[0]
         check(vk.vkBindBufferMemory(self._device, self.handle, self.memory, 0), doing)
@@ -81,3 +83,4 @@ class Buffer:
         self.mapped = None
         vk.vkDestroyBuffer(self._device, self.handle, ffi.NULL)
         vk.vkFreeMemory(self._device, self.memory, ffi.NULL)
+        self._allocations.release(self)

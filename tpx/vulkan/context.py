@@ -14,6 +14,24 @@ _WAIT_SLICE_NS = 50_000_000  # Python sees Ctrl-C only between calls
 _POLL_SECONDS = 200e-6  # waking from the driver's wait adds 30 µs to a short submit
 
 
+class Quota:
+    """Objects whose number a device limits. A driver need not report a breach."""
+
+    def __init__(self, limit: int, what: str) -> None:
+        self._limit, self._what = limit, what
+        self._owners: set[object] = set()  # with no lock, since a finaliser may release one at any time
+
+    def claim(self, owner: object) -> None:
+        self._owners.add(owner)
+        if len(self._owners) > self._limit:
+            self.release(owner)
+            message = f"the device allows only {self._limit:,} {self._what} at a time"
+            raise DeviceError(message, hint="close the programs and runs that are no longer needed")
+
+    def release(self, owner: object) -> None:
+        self._owners.discard(owner)
+
+
 class Context:
     def __init__(self, adapter: Adapter, push_descriptors: bool = True, shared_memory: bool = True) -> None:
         """The flags allow the faster ways, where the device offers them."""
@@ -21,15 +39,16 @@ class Context:
         self._poll_seconds = 0 if adapter.kind == "software" else _POLL_SECONDS  # it needs the core
         self._process = os.getpid()
         self.shares_memory = shared_memory and adapter.kind in ("integrated", "software")
+        self.allocations = Quota(adapter.limits.maxMemoryAllocationCount, "allocations")
+        self.samplers = Quota(adapter.limits.maxSamplerAllocationCount, "samplers")
         wanted = {PORTABILITY_SUBSET}
         wanted |= {PUSH_DESCRIPTOR} if push_descriptors else set()
         wanted |= {COOPERATIVE_MATRIX} if adapter.target.matrix else set()
         extensions = sorted(wanted & adapter.extensions)
 
         features = ffi.NULL
-        for name, fields in adapter.features.items():
-            if "cooperativeMatrix" not in fields or adapter.target.matrix:
-                features = struct(name, pNext=features, **fields)
+        for name, fields in adapter.wanted_features.items():
+            features = struct(name, pNext=features, **fields)
         queue = struct(
             "VkDeviceQueueCreateInfo",
             queueFamilyIndex=adapter.queue_family,

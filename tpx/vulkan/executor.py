@@ -116,7 +116,7 @@ class VulkanExecutor:
         return timing
 
     def _run(self, tape: tapes.Tape, watcher: Watcher | None) -> Timing:
-        player, waited = self._player, self._player.waited
+        player, waited, began = self._player, self._player.waited, time.perf_counter()
         try:
             player.add(self._opening(frozenset(self._transfers.waiting)))
             player.play(tape, watcher)
@@ -125,9 +125,9 @@ class VulkanExecutor:
             self._transfers.waiting.clear()
         finally:
             player.abandon()
-        if not self._clock.works:
+        if not (intervals := self._clock.intervals_ms(milliseconds_since(began))):
             return Timing(execute_ms=(player.waited - waited) * 1e3)
-        arriving, executing, leaving = self._clock.intervals_ms(0, MARKS)
+        arriving, executing, leaving = intervals
         if self.arena.mapped is not None:
             return Timing(execute_ms=executing)
         return Timing(execute_ms=executing, copy_to_device_ms=arriving, copy_from_device_ms=leaving)
@@ -145,7 +145,7 @@ class VulkanExecutor:
             if len(self._openings) == KEPT_RECORDINGS:
                 self._recorder.free([self._openings.popitem()[1]])
             with self._recorder.recording() as command:
-                self._clock.reset(command, 0, MARKS)
+                self._clock.reset(command)
                 self._clock.mark(command, 0)
                 self._transfers.record_delivery(command, waiting)
                 full_barrier(command)

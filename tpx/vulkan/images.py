@@ -84,6 +84,7 @@ class Images:
             subresourceRange=_ALL_LAYERS,
         )
         edges = {f"addressMode{axis}": vk.VK_SAMPLER_ADDRESS_MODE_CLAMP_TO_EDGE for axis in "UVW"}
+        self._context.samplers.claim(self)
         self._sampler = self._sampler or create(
             "Sampler", device, magFilter=vk.VK_FILTER_LINEAR, minFilter=vk.VK_FILTER_LINEAR, **edges
         )
@@ -96,3 +97,4 @@ class Images:
             vk.vkDestroyImage(device, image, ffi.NULL)
         if self._sampler:
             vk.vkDestroySampler(device, self._sampler, ffi.NULL)
+        self._context.samplers.release(self)

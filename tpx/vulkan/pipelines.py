@@ -63,18 +63,18 @@ class PipelineFactory:
         self._context = context
         self._layouts_lock = threading.Lock()
         self._layouts: dict[Bindings, Layout] = {}
-        self._built: weakref.WeakValueDictionary[tuple[bytes, int], Pipeline] = weakref.WeakValueDictionary()
+        self._built: weakref.WeakValueDictionary[Kernel, Pipeline] = weakref.WeakValueDictionary()
 
     def driver_cache(self, key: object) -> DriverCache:
         self._context.require_own_process()
         return DriverCache(self._context.device, key)
 
     def pipeline(self, kernel: Kernel, driver_cache: DriverCache) -> Pipeline:
-        return self._built.get((kernel.spirv, kernel.threads)) or self._compile(kernel, driver_cache)
+        return self._built.get(kernel) or self._compile(kernel, driver_cache)
 
     def build(self, kernels: Sequence[Kernel], cache_key: object) -> list[Pipeline]:
         self._context.require_own_process()
-        ready = [self._built.get((kernel.spirv, kernel.threads)) for kernel in kernels]
+        ready = [self._built.get(kernel) for kernel in kernels]
         if all(ready):
             return [pipeline for pipeline in ready if pipeline]
         driver_cache = self.driver_cache(cache_key)
@@ -117,7 +117,7 @@ class PipelineFactory:
         result = vk.vkCreateComputePipelines(device, driver_cache.handle, 1, info, ffi.NULL, handle)
         vk.vkDestroyShaderModule(device, module, ffi.NULL)
         check(result, f"build the pipeline of a {kernel.kind} kernel")
-        pipeline = self._built[kernel.spirv, kernel.threads] = Pipeline(device, handle[0], layout)
+        pipeline = self._built[kernel] = Pipeline(device, handle[0], layout)
         return pipeline
 
     def _layout(self, kernel: Kernel) -> Layout:

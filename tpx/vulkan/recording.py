@@ -92,6 +92,8 @@ class Recorder:
         if pipeline.layout.bindings:
             self._bind(command, pipeline, dispatch)
         for first in groups[:: self._max_groups]:
+            if first:  # neighbouring workgroups may store the same values, and layers see only whole ranges
+                level_barrier(command)
             constants = packing.pack(f"ii{len(addresses)}Q", first, 0, *addresses)
             vk.vkCmdPushConstants(command, pipeline.layout.pipeline, COMPUTE, 0, len(constants), constants)
             vk.vkCmdDispatch(command, min(self._max_groups, groups.stop - first), 1, 1)
