@@ -6,9 +6,27 @@ import numpy as np
 import pytest
 
 import tpx
+from tests.compiler.planning import plan_of
 from tests.kernels.test_shapes import CASES, program
 from tests.oracle import assert_matches_float64, random_inputs
+from tpx.compiler import emit
+from tpx.compiler.verify import problems
 from tpx.devices import VulkanDevice
+from tpx.target import Target
+
+GPU = Target(max_threads=1024, shared_bytes=32768, max_bindings=24, device_address=True)
+OTHER_GPUS = {
+    "64 lanes": GPU._replace(subgroup=64, shared_bytes=65536, matrix=(16, 16, 16), splits_exactly=True),
+    "128 lanes": GPU._replace(subgroup=128, max_threads=128, shared_bytes=16384),
+    "16 lanes": GPU._replace(subgroup=16, max_threads=384, matrix=(8, 8, 16), splits_exactly=True),
+}
+EVERY_KERNEL = """
+a: f32[16, 128] = 1
+b: f32[5000, 128] = 1
+index: i32[5000] = 1
+output(attention(a, b, b), b.T @ b, softmax(b, axis=0), cumsum(b, axis=1), sort(a), sort(index))
+output(few=scatter_add(zeros((300, 128)), index, b), many=scatter_add(zeros((90000, 128)), index, b))
+"""
 
 
 @pytest.fixture
@@ -30,6 +48,12 @@ def report(adapter, properties, **fields):
         return result
 
     adapter._query = changed
+
+
+@pytest.mark.parametrize("name", OTHER_GPUS)
+def test_plans_keep_to_the_limits_of_other_gpus(name, monkeypatch):
+    monkeypatch.setattr(emit, "compile_glsl", lambda glsl: b"")
+    assert problems(plan_of(EVERY_KERNEL, OTHER_GPUS[name]), OTHER_GPUS[name]) == []
 
 
 def test_plain_kernels_need_no_optional_feature(adapter, validating):
