@@ -62,10 +62,15 @@ def test_a_slightly_wrong_function_is_found_and_the_program_cut_down(devices, mo
     assert "y5" not in report
 
 
-def test_an_element_that_no_thread_writes_is_found(devices, monkeypatch):
+@pytest.mark.parametrize(
+    ("threads", "report"), [(8, r"y\[8\] is nan"), (13, "written outside every tensor")], ids=["few", "many"]
+)
+def test_too_few_or_too_many_stores_are_found(threads, report, devices, monkeypatch):
+    if threads > 9 and not devices["wide"].target.device_address:
+        pytest.skip("a driver may drop a store beyond a binding")
     shader = glsl.Shader
     monkeypatch.setattr(
-        glsl, "Shader", lambda text, *rest: shader(text.replace("thread < 9", "thread < 8"), *rest)
+        glsl, "Shader", lambda text, *rest: shader(text.replace("thread < 9", f"thread < {threads}"), *rest)
     )
-    with pytest.raises(AssertionError, match=r"y\[8\] is nan"):
-        check("output(y=zeros(9))", Way("vulkan"), devices)
+    with pytest.raises(AssertionError, match=report):
+        check("output(y=zeros(9))", Way("wide"), devices)

@@ -97,3 +97,16 @@ def test_damaged_files(samples, suffix, chooser):
     given_as = f"x={path}" + ":x" * (suffix in ("npz", "safetensors"))
     status, errors = command(f"x: {chooser.choice(['f32', 'i32'])}[...]\noutput(sum(x))", given_as)
     assert status in (0, 1) and "internal error" not in errors, (data, errors)
+
+
+@SETTINGS
+@given(st.randoms(use_true_random=True))
+def test_damaged_program_files(samples, chooser):
+    """Bytes that no mutation of words makes: NUL, broken UTF-8, stray quotes and a file cut short."""
+    path, data = samples / "damaged.tp", chooser.choice(SHIPPED).read_bytes()
+    at = chooser.choice([0, chooser.randrange(len(data))])
+    path.write_bytes(data[:at] + damaged(data[at:], chooser))
+    try:
+        tpx.load(path, device="cpu").graph({})
+    except tpx.Error as error:
+        assert path.name in str(error) or isinstance(error, tpx.DataError), path.read_bytes()

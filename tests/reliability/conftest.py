@@ -13,6 +13,7 @@ class Driver:
         self._library = library
         self.calls = collections.Counter()
         self._alive = collections.Counter()
+        self.command_buffers = 0  # allocated and not freed one by one
         self.intercept = lambda name, call: call()
 
     def __getattr__(self, name):
@@ -28,6 +29,8 @@ class Driver:
 
     def _call(self, name, function, arguments):
         result = function(*arguments)
+        self.command_buffers += name == "vkAllocateCommandBuffers"
+        self.command_buffers -= arguments[2] if name == "vkFreeCommandBuffers" else 0
         found = re.fullmatch(r"vk(Create|Allocate|Destroy|Free)(?:Compute)?(\w+?)s?", name)
         # Pools free their command buffers and sets, and layouts last as long as the device.
         if found and not re.search("CommandBuffer|DescriptorSet|Layout|Template", name):

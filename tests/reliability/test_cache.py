@@ -100,6 +100,13 @@ def test_the_least_recently_used_entries_go_when_it_is_full(folder, monkeypatch)
     assert [number for number in range(6) if cache.load("test", number)] == [0, 4, 5]
 
 
+def test_small_entries_alone_cannot_outgrow_the_cap(monkeypatch):
+    monkeypatch.setattr(cache, "MAX_BYTES", 1 << 20)
+    for number in range(1000):
+        cache.store("test", number, bytes(1 << 14))
+    assert cache.usage()[1] < 5 << 20  # of 16 MiB; it is trimmed about once for each MiB written
+
+
 def test_several_processes_on_one_cold_cache(folder):
     processes = [subprocess.Popen(COMMAND, stdout=subprocess.PIPE, text=True) for _ in range(3)]
     assert [(process.communicate()[0], process.returncode) for process in processes] == [("9900.0\n", 0)] * 3

@@ -56,13 +56,26 @@ def test_each_call_may_fail(device, driver, request, monkeypatch):
     assert not driver.leaked()
 
 
-def test_a_lost_device_is_status_3_and_harms_no_file(driver, tmp_path, capsys):
+@pytest.mark.parametrize(
+    ("failing", "result", "message"),
+    [
+        ("vkWaitForFences", LOST, "the device was lost"),
+        ("vkQueueSubmit", LOST, "the device was lost"),
+        ("vkAllocateMemory", OUT_OF_MEMORY, "the device is out of memory"),
+    ],
+)
+def test_a_failing_device_is_status_3_and_harms_no_file(failing, result, message, driver, tmp_path, capsys):
+    def intercept(name, call):
+        if name == "vkWaitForFences":
+            call()  # the real work must end before its memory goes
+        return result if name == failing else call()
+
     (tmp_path / "y.npy").write_text("old")
-    driver.intercept = lambda name, call: (call() or LOST) if name == "vkWaitForFences" else call()
+    driver.intercept = intercept
     assert (
         app.main(["run", "-e", "output(rand(9))", "--device", "vulkan", "-o", str(tmp_path / "y.npy")]) == 3
     )
-    assert "the device was lost" in capsys.readouterr().err
+    assert message in capsys.readouterr().err
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("y.npy", "old")]
     assert not driver.leaked()
 

@@ -42,6 +42,10 @@ def test_result(run, expression, x, wanted):
     np.testing.assert_allclose(np.ravel(list(results.values())), np.ravel(wanted), rtol=3e-7, atol=1e-30)
 
 
+def test_the_mean_of_stored_halves_whose_sum_overflows(run):
+    assert run("x: f16[256, 256]\noutput(y=mean(x))", x=2)["y"] == 2
+
+
 @pytest.mark.parametrize("device", ["vulkan", "least", "addressed"])
 def test_sixty_inputs_in_one_expression(device, vulkan, least):
     if device == "addressed" and not vulkan.target.device_address:

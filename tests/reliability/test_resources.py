@@ -42,6 +42,20 @@ def test_programs_leave_no_objects_behind(least, driver):
     assert blocks[1] - blocks[0] < 10
 
 
+def test_a_long_lived_run_gives_back_its_command_buffers(least, driver, monkeypatch):
+    """With a staged input, a loop that the host watches, and ever new counts."""
+    monkeypatch.setattr("tpx.vulkan.transfers.MAILBOX_BYTES", 0)
+    text = "x: f32[20000]\nfor i in repeat(100):\n    x = x + 1\n    stop_if(i == 2)\noutput(x)"
+    held = []
+    with tpx.loads(text, device=least).compile(x=0) as run:
+        for times in range(1, 13):
+            run.set_input("x", times)
+            run.process(times)
+            assert (run.get_output("x") == times + 3).all()
+            held.append(driver.command_buffers)
+    assert 0 < held[-1] <= held[8]
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_thousand_compiles_leak_no_memory(vulkan, driver):
