@@ -101,7 +101,7 @@ bool is_trusted(int begin, int end) {
         need = subgroupShuffle(need, uint(lane));
         EACH_STEP {
             int term = int(gl_SubgroupInvocationID);
-            float size = abs(element_a(row, tile, term) * element_b(column, tile, term));
+            precise float size = abs(element_a(row, tile, term) * element_b(column, tile, term));
             EACH(bit, 5) size += subgroupShuffleXor(size, 1u << bit);
             if ((need -= size) <= 0.0) break;
         }

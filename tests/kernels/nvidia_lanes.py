@@ -41,4 +41,4 @@ def with_nvidia_lanes(device, monkeypatch):
     usual = Emitter._compile
     monkeypatch.setattr(Emitter, "_compile", lambda self, kind, shader: usual(self, kind, emulated(shader)))
     target = device.target._replace(software=False, subgroup=32, matrix=(16, 16, 16), max_threads=256)
-    return VulkanDevice(device.adapter, target)
+    return VulkanDevice(device.adapter, target._replace(shared_bytes=49152))  # lavapipe enforces no limit

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tpx
-from tests.compiler.planning import plan_of
+from tests.compiler.planning import LARGE_GPU, plan_of
 from tests.kernels.test_shapes import CASES, program
 from tests.oracle import assert_matches_float64, random_inputs
 from tpx.compiler import emit
@@ -19,6 +19,8 @@ OTHER_GPUS = {
     "64 lanes": GPU._replace(subgroup=64, shared_bytes=65536, matrix=(16, 16, 16), splits_exactly=True),
     "128 lanes": GPU._replace(subgroup=128, max_threads=128, shared_bytes=16384),
     "16 lanes": GPU._replace(subgroup=16, max_threads=384, matrix=(8, 8, 16), splits_exactly=True),
+    "odd limits": GPU._replace(subgroup=64, max_threads=448, shared_bytes=28672),
+    "known lanes, less shared memory": LARGE_GPU._replace(shared_bytes=32768),
 }
 EVERY_KERNEL = """
 a: f32[16, 128] = 1
@@ -121,6 +123,12 @@ def test_more_objects_than_the_device_allows_are_refused_until_some_are_closed(l
             first.process()
             assert first.get_output("y") == 3
     assert driver.leaked() == {"Device": 1}  # which lasts as long as the process
+
+
+def test_kernels_of_one_text_and_different_bindings_stay_apart_in_a_plan():
+    loops = "".join(f"for i in repeat(99):\n    x = x * {factor}\n" for factor in ("a", "concat([a, b])[:8]"))
+    plan = plan_of(f"x: f32[8] = 1\na: f32[8] = 1\nb: f32[8] = 1\n{loops}output(x)", Target())
+    assert problems(plan, Target()) == []
 
 
 def test_kernels_of_one_text_and_different_bindings_share_no_pipeline(least):

@@ -18,7 +18,7 @@ from tpx.ir.movement import pad, replaced, reshape, transpose
 from tpx.ir.node import Node, originating
 from tpx.ir.table import ELEMENTWISE
 from tpx.kernels.attention import MOST_FEATURES, MOST_SLICES, QUERIES, least_slices
-from tpx.kernels.tiling import LEAST_SPLIT_DEPTH, REGISTER_STEP, Problem, Tiling
+from tpx.kernels.tiling import LANES, LEAST_SPLIT_DEPTH, REGISTER_STEP, Problem, Tiling
 from tpx.target import Target
 
 MOST_STEPS = 8
@@ -150,6 +150,10 @@ def _fused(node: Node, match: _Match, new: Mapping[Node, Node], choices: Choices
     scoring, mixing = products
     slices = _slices(mixing.problem, choices.target)
     features = next(n for n in (16, 32, 64) if n >= min(mixing.problem.columns, 64))
+    # Half of the slices hand their totals, and four numbers more for each lane, through shared memory.
+    handed = slices // 2 * (-(-mixing.problem.columns // features) * features // 2 + 4) * LANES * F32.itemsize
+    if handed > choices.target.shared_bytes or slices * LANES > choices.target.max_threads:
+        return None
     first, second = (
         scoring.node(REGISTER_STEP, slices, "ab", choices),
         mixing.node(features, slices, "b", choices),

@@ -40,7 +40,7 @@ class Emitter:
         self._memory, self._target, self._on_kernel = memory, target, on_kernel
         self._threads = ThreadPoolExecutor(os.cpu_count())
         self._kernels: list[Future[Kernel]] = []
-        self._numbers: dict[tuple[str, int], int] = {}
+        self._numbers: dict[tuple[str, int, int], int] = {}
         self._shaders: dict[Task, Shader] = {}
 
     def kernels(self) -> tuple[Kernel, ...]:
@@ -108,7 +108,8 @@ class Emitter:
         return self._kernel(group.kind, shader), shader.groups, shader.buffers, shader.label
 
     def _kernel(self, kind: str, shader: Shader) -> int:
-        if (key := (shader.glsl, shader.threads)) not in self._numbers:
+        # A tensor that is never read leaves no trace in the text, and is still bound.
+        if (key := (shader.glsl, shader.threads, len(shader.buffers))) not in self._numbers:
             self._numbers[key] = len(self._kernels)
             self._kernels.append(self._threads.submit(self._compile, kind, shader))
         return self._numbers[key]

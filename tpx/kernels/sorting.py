@@ -6,7 +6,7 @@ from tpx.kernels import accessors
 from tpx.kernels.buffers import Buffers
 from tpx.kernels.glsl import shader
 from tpx.kernels.group import Group, Shader
-from tpx.kernels.reduce import power_of_two_above
+from tpx.kernels.reduce import power_of_two_above, power_of_two_below
 from tpx.target import Target
 
 THREADS = 128  # which every device allows
@@ -32,7 +32,8 @@ class RadixTile(NamedTuple):
 def radix_tile(rows: int, length: int, target: Target) -> RadixTile:
     team = min(target.subgroup or WIDEST_TEAM, WIDEST_TEAM)
     # A team has two words for each digit. As much again is left for the offsets, and for other workgroups.
-    threads = team * min(MOST_TEAMS, target.max_threads // team, target.shared_bytes // (16 << DIGIT_BITS))
+    teams = min(MOST_TEAMS, target.max_threads // team, target.shared_bytes // (16 << DIGIT_BITS))
+    threads = team * power_of_two_below(teams)  # whole subgroups, also where they are wider than a team
     held = min(max(rows * length // (threads * target.cores), MOST_HELD // 4), MOST_HELD)
     tiles = -(-length // (threads * held))
     return RadixTile(team, threads // team, -(-length // (threads * tiles)))
