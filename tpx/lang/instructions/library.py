@@ -30,7 +30,7 @@ SCORES_AT_ONCE = 1 << 25
 LEAST_QUERIES = 256
 
 
-@instruction("networks")
+@instruction(GROUP)
 def softmax_grad(y: Node, dy: Node, *, axis: Ints | None = (-1,)) -> Node:
     """The gradient of `softmax`, from its result `y` and that result's gradient `dy`."""
     wide, slope = with_type(F32, y, broadcast(dy, y.shape))
