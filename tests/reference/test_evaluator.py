@@ -1,4 +1,4 @@
-"""The NumPy device's short cuts change no result."""
+"""The evaluator frees and overwrites arrays, and no result shows it."""
 
 import tracemalloc
 
@@ -50,10 +50,3 @@ def test_memory_holds_only_what_is_live(text, arrays):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert peak < (arrays + 0.5) * x.nbytes
-
-
-def test_blocks_give_what_the_whole_gives(monkeypatch):
-    text = "output(randn((70, 300)), randint(7, 20000))"
-    blocked = tpx.loads(text, device="cpu")()
-    monkeypatch.setattr(evaluator, "BLOCK", 1 << 30)
-    np.testing.assert_equal(blocked, tpx.loads(text, device="cpu")())

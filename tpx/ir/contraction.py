@@ -4,9 +4,8 @@ Swapping the roles of its three tensors gives its gradients, so matrix products,
 transposed convolutions are closed under differentiation.
 """
 
-import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,8 @@ from tpx.dtypes import Array, Shape
 from tpx.ir.movement import pad, unskew, windows, with_taps
 from tpx.ir.node import Node, constant
 from tpx.ir.primitive import PRIMITIVES, Primitive
+
+SHORT_RUN = 8  # elements
 
 
 class Link(NamedTuple):
@@ -100,34 +101,32 @@ def unlinked(node: Node) -> Node:
     return contract(a, b, (a_labels, b_labels, node.attrs["labels"][2]), node.shape)
 
 
-def _multiplied(left: Array, right: Array) -> Array:
-    """BLAS may add in one long chain, so it gets pieces in which any order keeps the promised bound."""
-    terms = length = left.shape[2]
-    if left.dtype == np.float32:
-        lengths = (-(-terms // pieces) for pieces in itertools.count(1))
-        length = next(n for additions, n in enumerate(lengths) if n + additions <= 8 + 4 * math.sqrt(terms))
-    total: Array = left[..., :length] @ right[:, :length]
-    piece = None
-    for start in range(length, terms, length):
-        piece = np.matmul(left[..., start : start + length], right[:, start : start + length], out=piece)
-        total += piece
-    return total
-
-
-def _evaluate(node: Node, a: Array, b: Array) -> Array:
+def as_matrix_product(node: Node, multiply: Callable[[Array, Array], Array]) -> Callable[..., Array]:
+    """The NumPy meaning of a product without links, given that of [batch, m, k] by [batch, k, n]."""
     a_labels, b_labels, result = node.attrs["labels"]
     batch, rows, columns, summed = roles(node.attrs["labels"])
-    sizes = extents(node)
+    sizes, order = extents(node), batch + rows + columns
+    shape, axes = [sizes[label] for label in order], [order.index(label) for label in result]
+    left = _as_matrices(a_labels, sizes, batch, rows, summed)
+    right = _as_matrices(b_labels, sizes, batch, summed, columns)
+    return lambda a, b: multiply(left(a), right(b)).reshape(shape).transpose(axes)
 
-    def matrices(x: Array, labels: str, *groups: str) -> Array:
-        ordered = x.transpose([labels.index(label) for label in "".join(groups)])
-        stack = ordered.reshape([math.prod(sizes[label] for label in group) for group in groups])
+
+def _as_matrices(labels: str, sizes: Mapping[str, int], *groups: str) -> Callable[[Array], Array]:
+    """Merges the axes of each of three groups of labels."""
+    batch, rows, columns = groups
+    # Windows have to be copied, which is slow if their few taps are innermost.
+    if rows and columns and sizes[columns[-1]] < SHORT_RUN <= sizes[rows[-1]]:
+        transposed = _as_matrices(labels, sizes, batch, columns, rows)
+        return lambda x: transposed(x).swapaxes(1, 2)
+    axes = [labels.index(label) for label in "".join(groups)]
+    shape = [math.prod(sizes[label] for label in group) for group in groups]
+
+    def merged(x: Array) -> Array:
+        stack = x.transpose(axes).reshape(shape)
         return stack if stack[0].flags.forc else np.ascontiguousarray(stack)  # or BLAS is not used
 
-    left, right = matrices(a, a_labels, batch, rows, summed), matrices(b, b_labels, batch, summed, columns)
-    order = batch + rows + columns
-    product = _multiplied(left, right).reshape([sizes[label] for label in order])
-    return product.transpose([order.index(label) for label in result])
+    return merged
 
 
 def _gradient(g: Node, y: Node, a: Node, b: Node) -> tuple[Node, Node]:
@@ -138,4 +137,4 @@ def _gradient(g: Node, y: Node, a: Node, b: Node) -> tuple[Node, Node]:
     )
 
 
-PRIMITIVES["contract"] = Primitive(_evaluate, _gradient)
+PRIMITIVES["contract"] = Primitive(lambda node, a, b: as_matrix_product(node, np.matmul)(a, b), _gradient)

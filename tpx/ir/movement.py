@@ -93,19 +93,20 @@ def windows(x: Node, axis: int, size: int, count: int, stride: int = 1, dilation
     return skew(with_taps(x, size), axis, x.ndim, count, stride, dilation)
 
 
-def _along(axis: int, start: int, extent: int, step: int) -> tuple[slice, ...]:
+def along(axis: int, start: int, extent: int, step: int) -> tuple[slice, ...]:
+    """NumPy's key for the elements that `slice_axis` takes."""
     stop = start + extent * step
     return (slice(None),) * axis + (slice(start, stop if stop >= 0 else None, step) if extent else slice(0),)
 
 
 def _slice(node: Node, x: Array) -> Array:
     axis = node.attrs["axis"]
-    return x[_along(axis, node.attrs["start"], node.shape[axis], node.attrs["step"])]
+    return x[along(axis, node.attrs["start"], node.shape[axis], node.attrs["step"])]
 
 
 def _spread(node: Node, x: Array) -> Array:
     axis, result = node.attrs["axis"], np.full(node.shape, node.attrs["fill"], x.dtype)
-    result[_along(axis, node.attrs["start"], x.shape[axis], node.attrs["step"])] = x
+    result[along(axis, node.attrs["start"], x.shape[axis], node.attrs["step"])] = x
     return result
 
 

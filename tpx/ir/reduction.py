@@ -50,8 +50,7 @@ def _reduce(node: Node, x: Array) -> Any:
             rows.reshape(*node.shape, math.prod(x.shape[axis] for axis in axes)), axis=-1
         )
     if kind == "sum":
-        pairwise = x.flags.c_contiguous and axes == tuple(range(node.ndim, x.ndim))
-        return np.sum(x, axis=axes, dtype=x.dtype if pairwise else _accumulator(x))
+        return np.sum(x, axis=axes, dtype=_accumulator(x))
     return getattr(np, kind)(x, axis=axes)
 
 

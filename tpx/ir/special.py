@@ -45,11 +45,15 @@ def mul_high(a: Array, b: Array) -> Array:
 
 
 def philox(block: Array, call: Array, iteration: Array, run: Array, seed: Array, word: Array) -> Array:
-    """One word of Philox4x32 with the counter (block, call, iteration, run) and the key (seed, 0)."""
+    return np.asarray(np.choose(word, philox_words(block, call, iteration, run, seed))).astype(np.int32)
+
+
+def philox_words(block: Array, call: Array, iteration: Array, run: Array, seed: Array) -> list[Array]:
+    """Philox4x32 with the counter (block, call, iteration, run) and the key (seed, 0)."""
     low = 0xFFFFFFFF
     c0, c1, c2, c3, key = map(_unsigned, (block, call, iteration, run, seed))
     for step in range(PHILOX_ROUNDS):
         first, second = c0 * 0xD2511F53, c2 * 0xCD9E8D57
         key0, key1 = (key + step * 0x9E3779B9) & low, step * 0xBB67AE85 & low
         c0, c1, c2, c3 = (second >> 32) ^ c1 ^ key0, second & low, (first >> 32) ^ c3 ^ key1, first & low
-    return np.asarray(np.choose(word, (c0, c1, c2, c3))).astype(np.int32)
+    return [c0, c1, c2, c3]

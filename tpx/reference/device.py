@@ -10,6 +10,7 @@ from tpx.executor import RUN, Job, Progress, Timing, milliseconds_since
 from tpx.ir.graph import carrying_faults
 from tpx.ir.node import Node
 from tpx.reference.evaluator import Evaluator
+from tpx.reference.quick.evaluator import QuickEvaluator
 
 PROGRESS_SECONDS = 0.05
 
@@ -34,8 +35,10 @@ class NumpyExecutor:
     def __init__(self, job: Job, real: str) -> None:
         graph, self._carry = carrying_faults(job.trace(), job.carry)
         self.signature = graph.signature()
-        self._defaults = Evaluator(graph.closed_defaults(), real)
-        self._program = Evaluator(graph.outputs, real)
+        self._defaults, self._program = (
+            QuickEvaluator(outputs) if real == "float32" else Evaluator(outputs, real)
+            for outputs in (graph.closed_defaults(), graph.outputs)
+        )
         self._inputs: dict[str, Array] = {}
         self._outputs: dict[str, Array] = {}
 
@@ -65,7 +68,7 @@ class NumpyExecutor:
                 progress(Progress(done, region.count, latest))
 
         for _ in range(times):
-            self._outputs = self._program(self._inputs, observe)
+            self._outputs = self._program(self._inputs, observe if progress else None)
             self._inputs |= {target: self._outputs[source] for source, target in self._carry.items()}
             if RUN in self._inputs:
                 self._inputs[RUN] = np.asarray(self._inputs[RUN] + 1)

@@ -1,7 +1,9 @@
-"""Evaluates a graph node by node."""
+"""Evaluates a graph node by node, each by its primitive's plain NumPy meaning."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -15,10 +17,9 @@ from tpx.ir.node import Node, Region
 from tpx.ir.table import ELEMENTWISE, PRIMITIVES
 from tpx.reference.lifetimes import last_uses, updates_in_place
 
-BLOCK = 1 << 13  # of random draws, whose many passes over wide temporaries then stay in the cache
-
 # (loop, iterations done, its carries by slot)
 LoopObserver = Callable[[Node, int, Mapping[int, Array]], None]
+Meaning = Callable[..., Any]  # a node's value, from those of its operands
 
 
 def _is_stop_flag(node: Node) -> bool:
@@ -37,13 +38,14 @@ def _plain(node: Node) -> Node:
 class Evaluator:
     def __init__(self, outputs: Mapping[str, Node], real: str = "float32") -> None:
         """f32 tensors are held as `real`."""
-        self.outputs = without_dead_carries(rewrite(outputs, _plain))
+        self.outputs = without_dead_carries(self._rewritten(outputs))
         self._real = real
-        self._bodies: dict[Region | None, list[Node]] = defaultdict(list)
+        bodies: dict[Region | None, list[Node]] = defaultdict(list)
         for node in postorder(self.outputs.values()):
-            self._bodies[node.region].append(node)
-        self._dead_after = last_uses(self._bodies, self.outputs.values())
-        self._in_place = updates_in_place(self._bodies)
+            bodies[node.region].append(node)
+        self._dead_after = last_uses(bodies, self.outputs.values())
+        self._in_place = updates_in_place(bodies)
+        self._steps = {region: list(map(self._step, body)) for region, body in bodies.items()}
 
     def __call__(self, inputs: Mapping[str, Array], observer: LoopObserver | None = None) -> dict[str, Array]:
         self._inputs, self._observer = inputs, observer
@@ -51,64 +53,70 @@ class Evaluator:
         self._carried: dict[Region, dict[int, Array]] = {}
         with np.errstate(all="ignore"):
             self._run(None)
-        return {name: self._values[node] for name, node in self.outputs.items()}
+        return {name: np.asarray(self._values[node]) for name, node in self.outputs.items()}
+
+    def _rewritten(self, outputs: Mapping[str, Node]) -> dict[str, Node]:
+        return rewrite(outputs, _plain)
+
+    def _step(self, node: Node) -> tuple[Node, Meaning, Callable[[Any], Sequence[Array]], Sequence[Node]]:
+        """The node, its meaning, how to fetch its operands, and the values that are then dead."""
+        if node.op in ("loop", "result") or not node.args:
+            return node, self._meaning(node), lambda _: (), ()
+        first, *others = node.args
+        fetch = itemgetter(first, *others) if others else lambda values: (values[first],)
+        return node, self._meaning(node), fetch, self._dead_after.get(node, ())
 
     def _run(self, region: Region | None) -> None:
-        for node in self._bodies[region]:
-            if node.op == "loop":
-                self._loop(node)
-            else:
-                value = self._compute(node)
-                self._values[node] = (
-                    value if value.shape == node.shape else np.broadcast_to(value, node.shape)
-                )
-            for dead in self._dead_after.get(node, ()):
-                self._values.pop(dead, None)
+        values = self._values
+        for node, meaning, fetch, dead in self._steps.get(region, ()):
+            operands = fetch(values)
+            for value in dead:  # first, since NumPy's operators reuse an array that nothing else holds
+                del values[value]
+            values[node] = meaning(*operands)
 
-    def _compute(self, node: Node) -> Array:
+    def _meaning(self, node: Node) -> Meaning:
         if node.op == "input":
-            return self._held(node, self._inputs[node.attrs["name"]])
-        if node.op == "carry":
-            return self._carried[node.attrs["region"]][node.attrs["slot"]]
-        if node.op == "result":
-            return self._carried[node.args[0].attrs["region"]][node.attrs["slot"]]
-        return self._apply(node, [self._values[arg] for arg in node.args])
+            return lambda: self._held(node, self._inputs[node.attrs["name"]])
+        if node.op in ("carry", "result"):
+            region, slot = (node.args[0] if node.args else node).attrs["region"], node.attrs["slot"]
+            return lambda: self._carried[region][slot]
+        if node.op == "loop":
+            return partial(self._loop, node)
+        return lambda *operands: _expanded(node, self._apply(node, operands))
 
-    def _apply(self, node: Node, operands: list[Array]) -> Array:
+    def _apply(self, node: Node, operands: Sequence[Array]) -> Array:
         if node.op in ELEMENTWISE:
             # A broadcast operand is computed on once, and f16 is computed as f32 and then rounded.
             operands = [_compact(x.astype(self._real) if x.dtype == F16.numpy else x) for x in operands]
-            if node.op == "random_bits" and node.size > BLOCK:
-                return self._apply_in_blocks(node, operands)
         elif node in self._in_place:
             return overwrite(node, *operands)
         return self._held(node, PRIMITIVES[node.op].numpy(node, *operands))
-
-    def _apply_in_blocks(self, node: Node, operands: list[Array]) -> Array:
-        result = np.empty(np.broadcast_shapes(*(x.shape for x in operands)), node.dtype.numpy)
-        access: Any = [["writeonly"], *[["readonly"]] * len(operands)]
-        with np.nditer([result, *operands], ["external_loop", "buffered"], access, buffersize=BLOCK) as cuts:
-            for part, *parts in cuts:
-                part[...] = PRIMITIVES[node.op].numpy(node, *map(_compact, parts))
-        return result
 
     def _held(self, node: Node, value: Array) -> Array:
         return np.asarray(value).astype(self._real if node.dtype == F32 else node.dtype.numpy, copy=False)
 
     def _loop(self, loop: Node) -> None:
-        region, slots = loop.attrs["region"], carries(loop)
-        state = self._carried[region] = {slot: self._values[first] for slot, (first, _) in slots.items()}
-        for slot, (_, following) in slots.items():
+        region, slots, values = loop.attrs["region"], carries(loop), self._values
+        state = self._carried[region] = {slot: values[first] for slot, (first, _) in slots.items()}
+        updates = [(slot, following) for slot, (_, following) in slots.items()]
+        for slot, following in updates:
             if following in self._in_place:
                 state[slot] = np.array(state[slot], order="C")
         for iteration in range(region.count):
             self._run(region)
-            state.update({slot: self._values[following] for slot, (_, following) in slots.items()})
+            for slot, following in updates:
+                state[slot] = values[following]
             if self._observer and region.depth == 0:
                 self._observer(loop, iteration + 1, state)
-            if any(state.get(slot, False) for slot in (region.stop_slot, region.fault_slot)):
+            if state.get(region.stop_slot) or state.get(region.fault_slot):
                 break
+        for value in self._dead_after.get(loop, ()):
+            del values[value]
 
 
 def _compact(x: Array) -> Array:
     return x[tuple(slice(None if stride else 1) for stride in x.strides)] if 0 in x.strides else x
+
+
+def _expanded(node: Node, x: Array) -> Array:
+    return x if x.shape == node.shape else np.broadcast_to(x, node.shape)

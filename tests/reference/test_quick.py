@@ -1,0 +1,69 @@
+"""The NumPy device's short cuts give what the oracle gives, which takes none of them."""
+
+import numpy as np
+import pytest
+
+import tpx
+from tests.kernels.test_maths import UNARY, assert_accurate, evaluate, landmarks, spread
+from tests.oracle import assert_matches_float64, random_inputs
+from tpx.reference.quick import sums
+
+# Over x, and over `odd`, which has ties, NaN and infinities.
+EXPRESSIONS = [
+    "x * 2 + x[0] - x[:, :1] / 3, x ** 2, x ** 3, i32(x * 9) ** 3, exp(ones((2, 3))) + arange(3)",
+    "u8(odd * 100), i32(odd * 1e9), i32(odd), u8(i32(odd) * 200), gelu(x.T), erf(x), sigmoid(odd)",
+    "where(x > 0, odd, 0), where(x[:, :1] > 0, odd[0].T[:, :1].T, 0), where(x[0, 0, 0] > 0, odd, 0)",
+    "[f(odd, axis=axis) for f in (min, max, argmin, argmax) for axis in (0, 1, 2, (0, 2))]",
+    "[sum(y, axis=axis) for y in (x, x.T, x[:, ::-2], odd > 0) for axis in (0, 1, 2, (0, 1), None)]",
+    "any(odd > 1, axis=0), max(f16(odd), axis=0), max_pool2d(odd, 3, 2, 1), max_pool2d_grad(odd, x, 3, 1, 1)",
+    "[sort(y, descending=down) for y in (odd, i32(odd), odd > 0, f16(odd)) for down in (False, True)]",
+    "[topk(y, k, largest=up) for y in (x, odd, i32(odd)) for k in (1, 7, 299) for up in (False, True)]",
+    "pad(x, ((1, 0), (0, 0), (2, 3))), pad(pad(x, 1, 5), 1), pad(pad(x, 1), 2), pad(x, 1, x[0, 0, 0])",
+    "dilate(x, (1, 2)), x.T[[3, 0]], x.T[argmax(x[0, 0])]",
+    "x @ x[0, 0], x[0, :, 0] @ x[0], x[0].T @ x[0, :, 0], x[0] @ x[1].T, x[0].T @ x[1], x[0, 0] @ x[0, 1]",
+    "conv2d(x, x[:, None, :3, :3], groups=3), conv1d(x, x[:, :, :2])",
+    "rand((70, 600)), randn((70, 600)), randint(7, 40001), rand(()), randn(3)",
+]
+
+
+@pytest.mark.parametrize("expressions", EXPRESSIONS)
+def test_expressions(expressions):
+    inputs = random_inputs(x=(3, 50, 300))
+    odd = np.rint(inputs["x"])
+    odd.flat[::97], odd.flat[::201], odd.flat[::303] = np.nan, np.inf, -np.inf
+    text = f"x: f32[a, b, c]\nodd: f32[a, b, c]\noutput({expressions})"
+    assert_matches_float64(text, "cpu", inputs | {"odd": odd})
+
+
+def test_assignments_to_slices():
+    text = "x: f32[6, 7]\ny = z = x\ny[1:-1, ::-2] = x[:4, :4] * 2\nz[2] = 5\noutput(x, y, z)"
+    assert_matches_float64(text, "cpu", random_inputs(x=(6, 7)))
+
+
+def test_an_array_that_a_view_still_needs_is_not_reused():
+    text = "x: f32[400, 400]\ny = x * 2\noutput(y.T, y + 1, x + 1, x)"
+    assert_matches_float64(text, "cpu", random_inputs(x=(400, 400)))
+
+
+@pytest.mark.parametrize("name", ["erf", "gelu", "sigmoid", "silu", "softplus"])
+def test_functions_keep_their_promise(name):
+    x = np.concatenate([landmarks(40), spread(0)])
+    assert_accurate(name, evaluate("cpu", f"{name}(x)", x=x), UNARY[name], x)
+
+
+@pytest.mark.parametrize("terms", [29, 31, 63, 127, 255, 700, 1023, 2000, 5000, 40000])
+@pytest.mark.parametrize("rows", [1, 3, 38])
+def test_a_matrix_times_a_vector_keeps_the_bound(rows, terms):
+    """All that joins the chain of a row's one large term is rounded away."""
+    program = tpx.loads("a: f32[m, n]\noutput(y=a @ ones(n))", device="cpu")
+    for place in (0, terms // 32 * 32 % terms, terms // 2):
+        for small in (2.0**-24, 2.0**-25, 2.0**-26):
+            a = np.full((rows, terms), small, np.float32)
+            a[:, place] = 1
+            error = np.abs(program(a=a)["y"] - a.sum(1, np.float64)).max()
+            assert error <= (8 + 4 * terms**0.5) * 2.0**-24
+
+
+def test_the_self_test_notices_a_single_chain(monkeypatch):
+    monkeypatch.setattr(np, "matmul", lambda matrix, vector: np.cumsum(matrix * vector, 1)[:, -1])
+    assert sums.dot_product_lanes.__wrapped__() == pytest.approx(1, abs=0.01)

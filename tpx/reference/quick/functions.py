@@ -1,0 +1,130 @@
+"""Short cuts for elementwise primitives."""
+
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+
+from tpx.dtypes import F16, F32, I32, U8, Array
+from tpx.ir import special
+from tpx.ir.node import Node, broadcast, broadcast_shapes, constant
+from tpx.ir.sources import iota
+from tpx.ir.table import ELEMENTWISE, PRIMITIVES
+from tpx.reference.evaluator import Meaning
+from tpx.reference.quick.moves import is_filled
+
+BLOCK = 1 << 15  # elements at a time, so that a function of many passes stays in the cache
+ERF_IS_ONE = 4.0  # from here on, in float32
+
+# Unlike NumPy's functions, its operators are quick on scalars and reuse a dead operand.
+OPERATORS: dict[str, Meaning] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "div": operator.truediv,
+    "neg": operator.neg,
+}
+
+
+def before_broadcasting(node: Node) -> Node | None:
+    """NumPy broadcasts by itself, so the operands stay small, and so does the result while it can."""
+    if node.op not in ELEMENTWISE:
+        return None
+    operands = tuple(map(_narrow, node.args))
+    shape = broadcast_shapes(*(x.shape for x in operands))
+    return broadcast(Node(node.op, operands, shape, node.dtype), node.shape)
+
+
+def _narrow(x: Node) -> Node:
+    if x.op == "constant":
+        return constant(x.attrs["value"], x.dtype)
+    if x.op == "iota":
+        axis = x.attrs["axis"]
+        return iota((x.shape[axis],) + (1,) * (x.ndim - 1 - axis), 0)
+    return _narrow(x.args[0]) if x.op == "broadcast" else x
+
+
+def elementwise(node: Node) -> Meaning | None:
+    if any(x.dtype == F16 for x in (node, *node.args)):
+        return None
+    if node.op in OPERATORS:
+        return OPERATORS[node.op]
+    if node.op == "pow" and node.args[1].op == "constant" and node.args[1].attrs["value"] in (2, 3):
+        return (lambda x, _: x * x) if node.args[1].attrs["value"] == 2 else (lambda x, _: x * x * x)
+    if node.op == "cast" and node.args[0].dtype in (I32, F32) and node.dtype in (U8, I32):
+        return _in_blocks(node, functools.partial(_to_integers, node))
+    if node.op == "where" and node.dtype == F32 and node.args[1].ndim and is_filled(node.args[2], 0):
+        return lambda mask, x, _: (x.view(np.int32) * mask).view(np.float32)  # `np.where` branches
+    if node.op == "random_bits":
+        block, *shared, word = node.args
+        by_block = block.shape[:1] == (block.size,) and block.ndim == word.ndim + 1
+        if by_block and not any(x.ndim for x in shared):
+            return _in_blocks(node, _random_bits)
+    if node.op in FUNCTIONS:
+        return _in_blocks(node, FUNCTIONS[node.op])
+    plain, dtype = PRIMITIVES[node.op].numpy, np.dtype(node.dtype.numpy)
+    return lambda *operands: np.asarray(plain(node, *operands), dtype)
+
+
+def _in_blocks(node: Node, function: Meaning) -> Meaning:
+    """Cuts along the longest axis, where operands either have all of it or broadcast."""
+    if node.size <= BLOCK:
+        return lambda *operands: np.asarray(function(*operands), node.dtype.numpy)
+    extent = max(node.shape)
+    axis, step = node.shape.index(extent) - node.ndim, max(BLOCK * extent // node.size, 1)
+    cut = [x.ndim >= -axis and x.shape[axis] > 1 for x in node.args]
+
+    def compute(*operands: Array) -> Array:
+        result = np.empty(node.shape, node.dtype.numpy)
+        for start in range(0, extent, step):
+            block: Any = (..., slice(start, start + step), *[slice(None)] * (-axis - 1))
+            result[block] = function(
+                *(x[block] if is_cut else x for x, is_cut in zip(operands, cut, strict=True))
+            )
+        return result
+
+    return compute
+
+
+def _to_integers(node: Node, x: Array) -> Array:
+    """NumPy's own conversion is right for what lies in the type's range, as NaN does not."""
+    x = np.clip(x, 0, 255) if node.dtype == U8 else x
+    return x if np.abs(x).max(initial=0) < 2**31 else np.asarray(PRIMITIVES["cast"].numpy(node, x))
+
+
+@functools.cache
+def _erf_coefficients() -> Array:
+    """Of P, highest first, where erf(x) = tanh(x * P(x²)) to a fifth of a unit in the last place."""
+    x = np.linspace(1e-3, ERF_IS_ONE, 2000)
+    y = special.erf(x)
+    return np.polyfit(x * x, np.arctanh(y) / x, 9, w=(1 - y * y) * x / y)
+
+
+def _atanh_of_erf(x: Array, scale: float = 1) -> Array:
+    """At `x * scale`, in the type of `x`."""
+    x = x * scale
+    square = np.minimum(x * x, ERF_IS_ONE**2)
+    first, *others = _erf_coefficients().tolist()
+    total: Array = square * first
+    for coefficient in others[:-1]:
+        total += coefficient
+        total *= square
+    total += others[-1]
+    total *= x
+    return total
+
+
+def _random_bits(*operands: Array) -> Array:
+    """Where the blocks run along the first axis, and the choice among their words along the others."""
+    *counter, word = operands
+    words = np.stack(special.philox_words(*counter), -1, dtype=np.int32, casting="unsafe").reshape(-1, 4)
+    return words.take(word, 1)
+
+
+FUNCTIONS: dict[str, Meaning] = {
+    "erf": lambda x: np.tanh(_atanh_of_erf(x.astype(np.float64))),
+    "gelu": lambda x: x / (1 + np.exp(-2 * _atanh_of_erf(x, 0.5**0.5))),
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "softplus": lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
+}

@@ -1,0 +1,54 @@
+"""Short cuts for sorting."""
+
+import numpy as np
+
+from tpx.dtypes import F16, Array
+from tpx.ir.node import Node
+from tpx.ir.table import PRIMITIVES
+from tpx.reference.evaluator import Meaning
+
+
+def sort(node: Node) -> Meaning | None:
+    """Equal elements look alike, so the order need not be stable."""
+    if node.dtype == F16:
+        return None
+    return (lambda x: np.sort(x)[..., ::-1]) if node.attrs["descending"] else np.sort
+
+
+def as_leading(node: Node) -> Node | None:
+    """An `argsort` whose shape says how many of the first places are wanted, as `topk` needs."""
+    if node.op != "slice" or not node.size:
+        return None
+    order = node.args[0]
+    if order.op == "argsort" and node.attrs == {"axis": node.ndim - 1, "start": 0, "step": 1}:
+        return Node("argsort", order.args, node.shape, order.dtype, **order.attrs)
+    return None
+
+
+def argsort(node: Node) -> Meaning | None:
+    wanted, descending = node.shape[-1], node.attrs["descending"]
+    if wanted == node.args[0].shape[-1]:
+        return None
+
+    def leading(x: Array) -> Array:
+        places = _contenders(x, wanted, descending)
+        order = PRIMITIVES["argsort"].numpy(node, np.take_along_axis(x, places, -1))
+        return np.take_along_axis(places, order[..., :wanted], -1).astype(np.int32)
+
+    return leading
+
+
+def _contenders(x: Array, wanted: int, descending: bool) -> Array:
+    """In each line, ascending places that hold the first `wanted` elements and all that tie with them."""
+    extent = x.shape[-1]
+
+    def first(count: int) -> Array:
+        if descending:
+            return np.argpartition(x, extent - count)[..., : -count - 1 : -1]
+        return np.argpartition(x, count - 1)[..., :count]
+
+    places = first(wanted)
+    last = np.take_along_axis(x, places[..., -1:], -1)
+    beaten = np.count_nonzero(x < last if descending else x > last, axis=-1)
+    count = extent - int(np.min(beaten))
+    return np.sort(places if count == wanted else first(count))
