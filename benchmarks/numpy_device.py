@@ -1,14 +1,15 @@
-"""`--device cpu` beside the same computation written by hand in float32 NumPy: time, and peak memory.
+"""`--device cpu` beside the same computation written by hand in float32 NumPy: CPU time, and peak memory.
 
-python3 -m benchmarks.numpy_device [PROGRAM ...]
+OPENBLAS_NUM_THREADS=1 python3 -m benchmarks.numpy_device [PROGRAM ...]
 
 tpx's side is one `process` of a compiled program. Results are compared, so both sides do the same work.
 """
 
 import argparse
+import functools
 import tracemalloc
 from itertools import pairwise
-from time import perf_counter
+from time import process_time
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -16,7 +17,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 import tpx
 from tpx import resources
 
-TURNS = 5
+TURNS = 9
 TOLERANCE = 1e-3  # of the mean magnitude, for the mean difference
 generator = np.random.default_rng(0)
 
@@ -119,11 +120,50 @@ def conjugate_gradient(a, b, n):
     return x
 
 
+def fit_line(x, y):
+    line = np.zeros(2, np.float32)
+    for _ in range(1000):
+        slope = (line[0] * x + line[1] - y) * (2 / len(x))
+        line = line - 0.05 * np.array([(slope * x).sum(), slope.sum()])
+    return line
+
+
+def recurrence(w, x):
+    h, states = np.zeros(32, np.float32), np.zeros_like(x)
+    for i in range(len(x)):
+        h = states[i] = np.tanh(w @ h + x[i])
+    return states
+
+
+def jacobi(u):
+    u = u.copy()
+    for _ in range(200):
+        u[1:-1, 1:-1] = 0.25 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:])
+    return u
+
+
+def max_pool(x):
+    return functools.reduce(np.maximum, [x[..., i::2, j::2] for i in (0, 1) for j in (0, 1)])
+
+
+def top_ten(x):
+    places = np.argpartition(x, -10)[:, -10:]
+    places = np.take_along_axis(places, np.argsort(-np.take_along_axis(x, places, 1)), 1)
+    return np.take_along_axis(x, places, 1)
+
+
+def upsample(x, w):
+    taps, y = np.tensordot(x, w, (1, 0)).transpose(4, 5, 0, 3, 1, 2), np.zeros((4, 32, 66, 66), np.float32)
+    for i, j in np.ndindex(4, 4):
+        y[..., i : i + 64 : 2, j : j + 64 : 2] += taps[i, j]
+    return y
+
+
 def _banded(n):
     return (2.1 * np.eye(n) - np.eye(n, k=1) - np.eye(n, k=-1)).astype(np.float32)
 
 
-# By the program's file: its values, and the function of them that gives its first output.
+# By the program's name: its values, and the function of them that gives its first output.
 ROWS = {
     "bench/chain": (
         lambda: {"a": normal(1 << 24), "b": normal(1 << 24), "n": 1 << 24},
@@ -155,13 +195,46 @@ ROWS = {
     "kmeans": (lambda: {"points": np.tile(normal(8, 16) * 9, (5000, 1)) + normal(40000, 16), "k": 8}, kmeans),
     "mandelbrot": (lambda: {"width": 480, "height": 320}, mandelbrot),
     "conjugate_gradient": (lambda: {"a": _banded(2000), "b": normal(2000), "n": 2000}, conjugate_gradient),
+    "fit_line": (lambda: {"x": normal(100), "y": normal(100)}, fit_line),
+    "recurrence": (lambda: {"w": normal(32, 32) / 9, "x": normal(2000, 32)}, recurrence),
+    "jacobi": (lambda: {"u": normal(256, 256)}, jacobi),
+    "variance": (lambda: {"x": normal(2048, 2048)}, lambda x: x.var(0)),
+    "max_pool": (lambda: {"x": normal(8, 32, 112, 112)}, max_pool),
+    "upsample": (lambda: {"x": normal(4, 64, 32, 32), "w": normal(64, 32, 4, 4)}, upsample),
+    "topk": (lambda: {"x": normal(64, 20000)}, top_ten),
+    "uniform": (dict, lambda: generator.random(1 << 22, np.float32).mean()),
+}
+# The programs that have no file, without their declarations.
+TEXTS = {
+    "fit_line": """line = zeros(2)
+for i in repeat(1000):
+    line = sgd(line, grad(mse(line[0] * x + line[1], y), line), 0.05)
+line""",
+    "recurrence": """h, states = zeros(32), zeros_like(x)
+for i in repeat(len(x)):
+    h = states[i] = tanh(w @ h + x[i])
+states""",
+    "jacobi": """for i in repeat(200):
+    u[1:-1, 1:-1] = 0.25 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:])
+u""",
+    "variance": "var(x, axis=0)",
+    "max_pool": "max_pool2d(x, 2)",
+    "upsample": "conv_transpose2d(x, w, stride=2)",
+    "topk": "topk(x, 10)",
+    "uniform": "mean(rand(1 << 22))",
 }
 
 
+def program(name, values):
+    if name not in TEXTS:
+        return tpx.load(resources.folder("programs") / f"{name}.tp", device="cpu")
+    return tpx.loads("".join(f"{key}: f32[...]\n" for key in values) + TEXTS[name], device="cpu")
+
+
 def milliseconds(function):
-    began = perf_counter()
+    began = process_time()
     function()
-    return (perf_counter() - began) * 1e3
+    return (process_time() - began) * 1e3
 
 
 def peak_megabytes(function):
@@ -175,7 +248,7 @@ def peak_megabytes(function):
 def compare(name):
     make_values, by_hand = ROWS[name]
     values = make_values()
-    with tpx.load(resources.folder("programs") / f"{name}.tp", device="cpu").compile(values) as run:
+    with program(name, values).compile(values) as run:
         sides = run.process, lambda: by_hand(**values)
         peaks = list(map(peak_megabytes, sides))
         got, expected = run.get_output(next(iter(run.outputs))), by_hand(**values).astype(float)

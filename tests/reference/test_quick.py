@@ -21,7 +21,11 @@ EXPRESSIONS = [
     "pad(x, ((1, 0), (0, 0), (2, 3))), pad(pad(x, 1, 5), 1), pad(pad(x, 1), 2), pad(x, 1, x[0, 0, 0])",
     "dilate(x, (1, 2)), x.T[[3, 0]], x.T[argmax(x[0, 0])]",
     "x @ x[0, 0], x[0, :, 0] @ x[0], x[0].T @ x[0, :, 0], x[0] @ x[1].T, x[0].T @ x[1], x[0, 0] @ x[0, 1]",
+    "x[0, :9, :40] @ x[1, :40, :5], x[0, 0, :40] @ x[1, :40, :5], x[0, :9, :7] @ x[0, 0, :7]",
     "conv2d(x, x[:, None, :3, :3], groups=3), conv1d(x, x[:, :, :2])",
+    "conv_transpose2d(x[:, :9, :7], x[:, :4, :12].reshape(3, 4, 3, 4), None, (2, 3), 1, 1, dilation=(2, 1))",
+    "conv_transpose1d(i32(x[:, :6]), i32(x[0, :6, :6].reshape(6, 2, 3) * 9), stride=4, padding=5, groups=2)",
+    "grad(sum(conv1d(x, x[:, :, :4], stride=3, padding=2) ** 2), x)",
     "rand((70, 600)), randn((70, 600)), randint(7, 40001), rand(()), randn(3)",
 ]
 

@@ -6,16 +6,16 @@ from tpx.ir.graph import rewrite
 from tpx.ir.node import Node
 from tpx.ir.table import ELEMENTWISE
 from tpx.reference.evaluator import Evaluator, Meaning
-from tpx.reference.quick import functions, moves, ordering, sums
+from tpx.reference.quick import functions, moves, ordering, sums, transposed
 
 RULES = (moves.as_overlay, ordering.as_leading, functions.before_broadcasting)
-# Each looks at a node once, however often a loop runs it.
-SHORT_CUTS: dict[str, Callable[[Node], Meaning | None]] = dict.fromkeys(
-    ELEMENTWISE, functions.elementwise
-) | {
+# Each gives the meaning of a node, or None. It is asked once, however often a loop runs the node.
+SHORT_CUTS: dict[str, Callable[[Node], Meaning | None]] = {
+    **dict.fromkeys(ELEMENTWISE, functions.elementwise),
     "argsort": ordering.argsort,
     "contract": sums.product,
     "gather": moves.gather,
+    "overlap_add": transposed.overlap_add,
     "overlay": moves.overlay,
     "reduce": sums.reduction,
     "reshape": moves.reshape,
@@ -25,7 +25,10 @@ SHORT_CUTS: dict[str, Callable[[Node], Meaning | None]] = dict.fromkeys(
 
 
 def _quickened(node: Node) -> Node:
-    return next(filter(None, (rule(node) for rule in RULES)), node)
+    for rule in RULES:
+        if replacement := rule(node):
+            return replacement
+    return node
 
 
 class QuickEvaluator(Evaluator):
@@ -33,7 +36,8 @@ class QuickEvaluator(Evaluator):
         super().__init__(outputs, "float32")
 
     def _rewritten(self, outputs: Mapping[str, Node]) -> dict[str, Node]:
-        return rewrite(super()._rewritten(outputs), _quickened)
+        plain = super()._rewritten(rewrite(outputs, transposed.without_gaps))  # which drops the links
+        return rewrite(plain, _quickened)
 
     def _meaning(self, node: Node) -> Meaning:
         short_cut = SHORT_CUTS[node.op](node) if node.op in SHORT_CUTS else None

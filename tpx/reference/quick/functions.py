@@ -16,6 +16,7 @@ from tpx.reference.quick.moves import is_filled
 
 BLOCK = 1 << 15  # elements at a time, so that a function of many passes stays in the cache
 ERF_IS_ONE = 4.0  # from here on, in float32
+GELU_IS_ZERO = -6.0  # from here down, within 6e-9
 
 # Unlike NumPy's functions, its operators are quick on scalars and reuse a dead operand.
 OPERATORS: dict[str, Meaning] = {
@@ -50,17 +51,16 @@ def elementwise(node: Node) -> Meaning | None:
         return None
     if node.op in OPERATORS:
         return OPERATORS[node.op]
-    if node.op == "pow" and node.args[1].op == "constant" and node.args[1].attrs["value"] in (2, 3):
-        return (lambda x, _: x * x) if node.args[1].attrs["value"] == 2 else (lambda x, _: x * x * x)
+    if node.op == "pow" and is_filled(node.args[1], 2):
+        return lambda x, _: x * x
+    if node.op == "pow" and is_filled(node.args[1], 3):
+        return lambda x, _: x * x * x
     if node.op == "cast" and node.args[0].dtype in (I32, F32) and node.dtype in (U8, I32):
         return _in_blocks(node, functools.partial(_to_integers, node))
     if node.op == "where" and node.dtype == F32 and node.args[1].ndim and is_filled(node.args[2], 0):
         return lambda mask, x, _: (x.view(np.int32) * mask).view(np.float32)  # `np.where` branches
-    if node.op == "random_bits":
-        block, *shared, word = node.args
-        by_block = block.shape[:1] == (block.size,) and block.ndim == word.ndim + 1
-        if by_block and not any(x.ndim for x in shared):
-            return _in_blocks(node, _random_bits)
+    if node.op == "random_bits" and _has_a_block_a_row(node):
+        return _in_blocks(node, _random_bits)
     if node.op in FUNCTIONS:
         return _in_blocks(node, FUNCTIONS[node.op])
     plain, dtype = PRIMITIVES[node.op].numpy, np.dtype(node.dtype.numpy)
@@ -79,9 +79,8 @@ def _in_blocks(node: Node, function: Meaning) -> Meaning:
         result = np.empty(node.shape, node.dtype.numpy)
         for start in range(0, extent, step):
             block: Any = (..., slice(start, start + step), *[slice(None)] * (-axis - 1))
-            result[block] = function(
-                *(x[block] if is_cut else x for x, is_cut in zip(operands, cut, strict=True))
-            )
+            parts = (x[block] if is_cut else x for x, is_cut in zip(operands, cut, strict=True))
+            result[block] = function(*parts)
         return result
 
     return compute
@@ -115,8 +114,15 @@ def _atanh_of_erf(x: Array, scale: float = 1) -> Array:
     return total
 
 
+def _has_a_block_a_row(draw: Node) -> bool:
+    """Whether the blocks run along the first axis, and the choice among their words along the others."""
+    block, *shared, word = draw.args
+    return (
+        block.shape[:1] == (block.size,) and block.ndim == word.ndim + 1 and not any(x.ndim for x in shared)
+    )
+
+
 def _random_bits(*operands: Array) -> Array:
-    """Where the blocks run along the first axis, and the choice among their words along the others."""
     *counter, word = operands
     words = np.stack(special.philox_words(*counter), -1, dtype=np.int32, casting="unsafe").reshape(-1, 4)
     return words.take(word, 1)
@@ -124,7 +130,7 @@ def _random_bits(*operands: Array) -> Array:
 
 FUNCTIONS: dict[str, Meaning] = {
     "erf": lambda x: np.tanh(_atanh_of_erf(x.astype(np.float64))),
-    "gelu": lambda x: x / (1 + np.exp(-2 * _atanh_of_erf(x, 0.5**0.5))),
+    "gelu": lambda x: x * (x > GELU_IS_ZERO) / (1 + np.exp(-2 * _atanh_of_erf(x, 0.5**0.5))),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "softplus": lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
 }

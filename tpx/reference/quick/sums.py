@@ -20,6 +20,7 @@ from tpx.reference.evaluator import Meaning
 FEW_TERMS = 27  # NumPy is slow to reduce so few at a time. They are within the bound in any order.
 MANY_RESULTS = 1 << 10
 SMALL_SUM = 1 << 12  # elements, for which one call in float64 is quicker than several
+SMALL_PRODUCT = 1 << 14  # multiplications, likewise
 PIECES_AT_ONCE = 1 << 18  # elements of the pieces' results
 MOST_LANES = 16  # the largest group that the self-test would notice
 LANE_ENDS = 36  # roundings that join the lanes and add the terms left over
@@ -94,10 +95,14 @@ def _sum_in_pieces(node: Node) -> Meaning:
 
 
 def product(node: Node) -> Meaning:
-    sizes, (_, _, columns, summed) = extents(node), roles(node.attrs["labels"])
-    terms = math.prod(sizes[label] for label in summed)
     if node.dtype != F32:
         return as_matrix_product(node, np.matmul)
+    sizes, (batch, rows, columns, summed) = extents(node), roles(node.attrs["labels"])
+    terms = math.prod(sizes[label] for label in summed)
+    as_written = node.attrs["labels"] == (rows + summed, summed + columns, rows + columns)
+    is_plain = as_written and not batch and len(summed) == 1 and max(len(rows), len(columns)) <= 1
+    if is_plain and node.size * terms <= SMALL_PRODUCT:
+        return np.matmul if terms <= FEW_TERMS else _product_in_float64
     any_layout = _in_pieces(node.size, terms, _piece_length(terms))
     if any(sizes[label] > 1 for label in columns) or any_layout is np.matmul:
         return as_matrix_product(node, any_layout)
@@ -108,6 +113,10 @@ def product(node: Node) -> Meaning:
         return (by_rows if contiguous else any_layout)(left, right)
 
     return as_matrix_product(node, matrix_by_vector)
+
+
+def _product_in_float64(a: Array, b: Array) -> Array:
+    return np.asarray(a.astype(np.float64) @ b.astype(np.float64), np.float32)
 
 
 @functools.cache
