@@ -54,12 +54,15 @@ class Run:
         for name, tensor in tensors.items():
             if name in inputs:
                 self._write(name, tensor, perf_counter())
-        if SEED in inputs:
-            self.executor.write(SEED, np.array(seed, np.uint32).view(np.int32))
-        self._clear(RUN)
-        self._clear(EARLIER_FAULT)
+        self._set_hidden(SEED, seed)
+        self.draw_after(0)
+        self._set_hidden(EARLIER_FAULT, 0)
         began = perf_counter()
         self._note("set_input", "#defaults", self.executor.initialise(), began)
+
+    def draw_after(self, runs: int) -> None:
+        """Go on with the random draws that follow so many runs."""
+        self._set_hidden(RUN, runs)
 
     def set_input(self, name: str, value: Any) -> None:
         """Give an input new data of the compiled shape. A number fills it; weights take dicts and lists."""
@@ -89,7 +92,7 @@ class Run:
             fault = int(self.executor.read(FAULT)[0]) if FAULT in self._signature.outputs else 0
             self._note("process", "", timing, began)
             if fault:
-                self._clear(EARLIER_FAULT)
+                self._set_hidden(EARLIER_FAULT, 0)
                 raise ProgramError(*self._signature.faults[fault - 1])
             self._has_outputs = True
 
@@ -136,9 +139,9 @@ class Run:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _clear(self, hidden_input: str) -> None:
-        if hidden_input in self._signature.inputs:
-            self.executor.write(hidden_input, np.zeros((), np.int32))
+    def _set_hidden(self, name: str, bits: int) -> None:
+        if name in self._signature.inputs:
+            self.executor.write(name, np.array(bits % 2**32, np.uint32).view(np.int32))
 
     def _require_open(self) -> None:
         if not self._release.alive:

@@ -30,6 +30,16 @@ def test_arrays_may_change_their_shape(cli):
 
 
 @pytest.mark.parametrize("device", ["cpu", "vulkan"])
+def test_random_draws_go_on_when_the_shape_changes(cli, device, request):
+    if device == "vulkan":
+        request.getfixturevalue("vulkan")
+    line = f"run -e 'x: f32[n]; output(sum(x) + rand(()))' --stream x --check --device {device}"
+    changing = cli(line, stdin=back_to_back([0], [0, 0], [0])).out
+    assert changing == cli(line, stdin=back_to_back([0], [0], [0])).out
+    assert len(set(changing.split())) == 3
+
+
+@pytest.mark.parametrize("device", ["cpu", "vulkan"])
 def test_raw_items_with_a_carry(cli, device, request):
     if device == "vulkan":
         request.getfixturevalue("vulkan")

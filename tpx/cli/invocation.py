@@ -38,6 +38,10 @@ class Invocation:
         self.summary = Summary()
         self.oracle: Run | None = None
 
+    @property
+    def runs(self) -> list[Run]:
+        return [self.run, self.oracle] if self.oracle else [self.run]
+
     def compile(self, values: Mapping[str, Any]) -> None:
         self.run = self.resources.enter_context(self.program.compile(values, carry=self.options.carry))
         self.destinations = outputs.route(self.requests, list(self.run.outputs))

@@ -115,7 +115,9 @@ class Stream:
                 self._shape = shape
                 job.resources.close()
                 job.compile(job.values | {name: item})
-            for run in filter(None, (job.run, job.oracle)):
+                for run in job.runs:
+                    run.draw_after(self._count - 1)
+            for run in job.runs:
                 run.set_input(name, item)
         except DataError as error:
             raise DataError(f"item {self._count}: {error.message}", error.span) from None
