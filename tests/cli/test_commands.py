@@ -46,6 +46,7 @@ def test_explain(cli, loop):
     assert all(part in text for part in ["matmul", "loop.tp:3", "Kernels", "Levels", "5 times", "Arena", "█"])
     assert "#version" not in text
     assert "#version" in cli("explain loop.tp --glsl").out
+    assert cli("explain loop.tp --glsl --device cpu").status == 2
 
 
 def test_explain_needs_data_only_for_open_extents(cli):

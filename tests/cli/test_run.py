@@ -221,3 +221,9 @@ def test_help_after_a_program_describes_it(cli):
     text = cli("run p.tp --help").out
     assert all(part in text for part in ["Blur [it].", "image: u8[h, w]  grey", "radius: int = 2"])
     assert "--stream" in cli("run --help").out
+
+
+@pytest.mark.parametrize("path", ["-", "/dev/stdout", "/dev/fd/1"])
+def test_json_does_not_share_standard_output(cli, path):
+    outcome = cli(f"run -e 'output(ones(2))' --json -o {path}")
+    assert (outcome.status, outcome.data) == (2, b"")

@@ -11,6 +11,8 @@ from tpx.errors import UsageError
 from tpx.formats import atomic, files
 from tpx.values import no_such_output
 
+STANDARD_OUTPUT = (files.STANDARD_STREAM, "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
+
 
 class Request(NamedTuple):
     """One `-o`. With no name it takes all outputs."""
@@ -39,7 +41,7 @@ def parse_requests(words: Sequence[str], raw: bool, streaming: bool) -> list[Req
 
 def _format(path: str, raw: bool, streaming: bool) -> str:
     suffix = files.suffix_of(path)
-    if path == files.STANDARD_STREAM and sys.stdout.isatty():
+    if path in STANDARD_OUTPUT and sys.stdout.isatty():
         raise UsageError("binary output would garble the terminal", hint="pipe it on, or leave out -o")
     if not suffix and (path == files.STANDARD_STREAM or atomic.is_special(path)):
         return files.RAW if raw else ".npy"
@@ -89,7 +91,7 @@ def written(destinations: Mapping[str, Destination]) -> dict[str, str]:
 
 def printed(destinations: Mapping[str, Destination], outputs: Sequence[str]) -> list[str]:
     """What is not written, unless standard output carries binary data."""
-    if files.STANDARD_STREAM in destinations or "/dev/stdout" in destinations:
+    if any(path in STANDARD_OUTPUT for path in destinations):
         return []
     in_files = written(destinations)
     return [name for name in outputs if name not in in_files]

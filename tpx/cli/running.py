@@ -34,9 +34,9 @@ def _require_consistent(options: Options, requests: list[outputs.Request]) -> No
         raise UsageError(f"'{options.stream}' cannot be both streamed and carried into")
     if options.expect and options.stream is not None:
         raise UsageError("--expect compares one run, not a --stream")
-    if options.json and any(request.path == files.STANDARD_STREAM for request in requests):
+    if options.json and any(request.path in outputs.STANDARD_OUTPUT for request in requests):
         raise UsageError("--json and -o - both want standard output")
-    if not all(bound is None or bound >= 0 for bound in options.tolerance[:2]):
+    if not all(bound is None or bound >= 0 for bound in (options.tolerance.rtol, options.tolerance.atol)):
         raise UsageError("--rtol and --atol must be numbers of at least 0")
     readers = [word for word in options.expect if word.endswith("=-")]
     given = {options.stream: files.STANDARD_STREAM} | options.given if options.stream else options.given

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from tpx.cli.options import Arguments, Bundles, DeviceChoice, NoFuse, Precision, Text
-from tpx.errors import DeviceError
 
 
 def explain(
@@ -31,12 +30,13 @@ def explain(
     from tpx.cli import inputs
     from tpx.cli.render import plan as render
     from tpx.cli.render.terminal import say
+    from tpx.devices import require_vulkan
 
     module, words = inputs.read_module(arguments, text)
     program = Program(module, device, not no_fuse, precision)
     values, graph = inputs.with_blanks(program, inputs.bind(program, inputs.assignments(words), bundles))
-    if glsl and program.device.backend != "vulkan":
-        raise DeviceError("NumPy runs no shaders", hint="choose a Vulkan device from `tpx devices`")
+    if glsl:
+        require_vulkan(program.device, "shaders")
     say(sys.stdout, (program.device.name, "bold"), (f"  {program.device.backend}", "dim"))
     render.show_instructions(graph)
     if program.device.backend != "vulkan":
