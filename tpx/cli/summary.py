@@ -16,6 +16,11 @@ def device_document(device: Device) -> dict[str, str]:
     return {"name": device.name, "backend": device.backend}
 
 
+def _add_times(totals: dict[str, Timing], run: Run) -> None:
+    for stage, total in totals.items():
+        total.add(run.execution_time(stage, total=True))
+
+
 class Summary:
     def __init__(self) -> None:
         self.run: Run | None = None
@@ -29,18 +34,14 @@ class Summary:
     def follow(self, run: Run) -> None:
         """A stream whose items change shape goes through several runs."""
         if self.run:
-            self._retire(self.run)
+            _add_times(self._earlier, self.run)
         self.run = run
         self.compile_ms += run.compile_ms
 
     def add(self, twin: Run) -> None:
         """Count a finished run that worked beside the one that is followed."""
-        self._retire(twin)
+        _add_times(self._earlier, twin)
         self.compile_ms += twin.compile_ms
-
-    def _retire(self, run: Run) -> None:
-        for stage, total in self._earlier.items():
-            total.add(run.execution_time(stage, total=True))
 
     def judge(self, verdicts: Sequence["Verdict"]) -> None:
         """Keep the worst verdict on each output."""
@@ -51,8 +52,7 @@ class Summary:
     def totals(self) -> dict[str, Timing]:
         totals = {stage: dataclasses.replace(timing) for stage, timing in self._earlier.items()}
         if self.run:
-            for stage, total in totals.items():
-                total.add(self.run.execution_time(stage, total=True))
+            _add_times(totals, self.run)
         return totals
 
     def document(self, device: Device) -> dict[str, Any]:

@@ -231,11 +231,8 @@ def _assign_masked(x: Node, entries: list[Value], part: Node) -> Node:
     key = (*before, *[slice(None)] * mask.ndim, *after)
     old = read(x, key)
     first = sum(entry is None or isinstance(entry, slice) for entry in before)
-    leading, masked, trailing = (
-        old.shape[:first],
-        old.shape[first:][: mask.ndim],
-        old.shape[first + mask.ndim :],
-    )
+    end = first + mask.ndim
+    leading, masked, trailing = old.shape[:first], old.shape[first:end], old.shape[end:]
     if mask.shape != masked:
         raise ProgramError(f"the mask {shown(mask)} does not match the axes {list(masked)} of {shown(x)}")
     if part.ndim > len(trailing) and part.shape[-len(trailing) - 1] != 1:

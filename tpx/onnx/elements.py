@@ -8,7 +8,7 @@ from onnx import TensorProto
 from tpx.dtypes import BOOL, F16, F32, FLOATS, I32, U8, Array, DType
 from tpx.errors import ProgramError
 
-INT64 = TensorProto.INT64
+FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
 _HOLDERS: dict[int, tuple[DType, str]] = {
     TensorProto.BOOL: (BOOL, "bool"),
     TensorProto.UINT8: (U8, "uint8"),

@@ -13,7 +13,7 @@ from tpx.errors import Error, ProgramError
 from tpx.lang import limits
 from tpx.onnx import schemas
 from tpx.onnx.call import Call
-from tpx.onnx.elements import INT64, UnsupportedError, dtype_of
+from tpx.onnx.elements import FLOAT, INT64, UnsupportedError, dtype_of
 from tpx.onnx.folding import folded
 from tpx.onnx.names import WORD, brief
 from tpx.onnx.operators import RULES
@@ -27,7 +27,7 @@ Inputs: TypeAlias = list[Value | None]
 
 # How a rule fails on a node that breaks ONNX's specification in a way that its checks miss.
 _MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, RuntimeError, InferenceError)
-_CONSTANT_TYPES = {"value_int": INT64, "value_ints": INT64, "value_float": 1, "value_floats": 1}
+_CONSTANT_TYPES = {"value_int": INT64, "value_ints": INT64, "value_float": FLOAT, "value_floats": FLOAT}
 
 
 class GraphWalker:
@@ -41,10 +41,8 @@ class GraphWalker:
     ) -> list[Value]:
         if graph.sparse_initializer:
             raise UnsupportedError("sparse initialisers are not supported")
-        scope, used = (
-            outer.new_child(),
-            {name for node in schemas.nodes_in(graph.node) for name in node.input},
-        )
+        scope = outer.new_child()
+        used = {name for node in schemas.nodes_in(graph.node) for name in node.input}
         used.update(output.name for output in graph.output)
         for tensor in graph.initializer:
             if tensor.name in used:
@@ -250,8 +248,6 @@ def _shared(a: Value, b: Value) -> Extents | None:
 
 def _completed(extents: Sequence[int | str] | None, text: str) -> Extents | None:
     """What is not known of a shape now, the program reads off the tensor."""
-    return (
-        None
-        if extents is None
-        else tuple(f"{text}.shape[{i}]" if n == "" else n for i, n in enumerate(extents))
-    )
+    if extents is None:
+        return None
+    return tuple(f"{text}.shape[{i}]" if n == "" else n for i, n in enumerate(extents))

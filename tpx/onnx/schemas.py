@@ -61,10 +61,8 @@ def require_supported(model: onnx.ModelProto) -> None:
     unvisited = dict(functions)
     for owner in pending:
         for node in nodes_in(owner.node):
-            key, schema = (
-                (node.domain, node.op_type, node.overload),
-                schema_of(node, opsets_of(owner) if isinstance(owner, onnx.FunctionProto) else opsets),
-            )
+            key = node.domain, node.op_type, node.overload
+            schema = schema_of(node, opsets_of(owner) if isinstance(owner, onnx.FunctionProto) else opsets)
             if key in functions:
                 pending += [unvisited.pop(key)] if key in unvisited else []
             elif not schema or not is_supported(schema):

@@ -24,7 +24,7 @@ class Ledger:
         for name, value in sorted(shared.items()):
             array = np.asarray(value.array if isinstance(value, Table) else value, order="C")
             self._job.update(ascii((name, array.dtype.str, array.shape)).encode())
-            self._job.update(ascii(value).encode() if array.dtype == object else array.tobytes())
+            self._job.update(ascii(value).encode() if array.dtype == object else array.data)
         self._inputs: dict[str, str] = {}
         with files.explaining(f"write to {folder}"):
             os.makedirs(folder, exist_ok=True)

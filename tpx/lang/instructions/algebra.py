@@ -21,6 +21,10 @@ from tpx.lang.values import Value, expected, shown
 GROUP = "algebra"
 BATCH_LABELS = "01234567"  # for `...`; a program can write only letters
 MOST_OPERANDS = 32
+OTHER_PRODUCT = {  # hints, by the labels that the second matrix was taken to have
+    "kn": "the last axes match: did you mean a @ b.T, which is matmul_t(a, b)?",
+    "nk": "the last axes differ: did you mean a @ b?",
+}
 
 
 class Factor(NamedTuple):
@@ -108,13 +112,12 @@ def _matrix_product(a: Node, b: Node, b_matrix: str) -> Node:
     a_labels, b_labels = "mk"[-a.ndim :], b_matrix if b.ndim > 1 else "k"
     inner = b.shape[b_labels.index("k") - len(b_labels)]
     if a.shape[-1] != inner:
-        other_way = b.ndim > 1 and a.shape[-1] in b.shape[-2:]
-        hint = (
-            f"the last axes {'differ' if b_matrix == 'nk' else 'match'}: did you mean " if other_way else None
-        )
+        hint = None
+        if b.ndim > 1 and a.shape[-1] in b.shape[-2:]:
+            hint = OTHER_PRODUCT[b_matrix]
         raise ProgramError(
             f"cannot multiply {shown(a)} by {shown(b)}: the inner extents {a.shape[-1]} and {inner} differ",
-            hint=hint and hint + ("a @ b?" if b_matrix == "nk" else "a @ b.T, which is matmul_t(a, b)?"),
+            hint=hint,
         )
     if a.ndim == b.ndim == 2 and a.dtype == b.dtype == F32:  # by far the commonest, and quick to trace
         return contract(a, b, ("mk", b_matrix, "mn"), (a.shape[0], b.shape[b_matrix.index("n")]))

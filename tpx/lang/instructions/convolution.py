@@ -142,10 +142,8 @@ def _define_transposed(rank: int) -> None:
     ) -> Node:
         _check_operands(x, w, rank, groups, transposed=True)
         strides, dilations = per_axis("stride", stride, rank, 1), per_axis("dilation", dilation, rank, 1)
-        paddings, extras = (
-            per_axis("padding", padding, rank, 0),
-            per_axis("output_padding", output_padding, rank, 0),
-        )
+        paddings = per_axis("padding", padding, rank, 0)
+        extras = per_axis("output_padding", output_padding, rank, 0)
         if any(extra >= max(steps) for extra, *steps in zip(extras, strides, dilations, strict=True)):
             raise ProgramError("output_padding must be smaller than the stride or the dilation")
         sizes = zip(x.shape[-rank:], strides, paddings, _reaches(w, dilations), extras, strict=True)

@@ -12,16 +12,7 @@ from tpx.ir.movement import replaced, slice_axis, spread
 from tpx.ir.node import Node, apply, broadcast, constant, where
 from tpx.ir.sources import iota
 from tpx.lang import subscripts
-from tpx.lang.arguments import (
-    Extents,
-    Ints,
-    Term,
-    Terms,
-    as_int,
-    as_ints,
-    axis_of,
-    need_rank,
-)
+from tpx.lang.arguments import Extents, Ints, Term, Terms, as_int, as_ints, axis_of, need_rank
 from tpx.lang.context import current
 from tpx.lang.instructions.movement import GROUP, expand_dims, flatten
 from tpx.lang.operands import as_index, check_shape, promoted, stored

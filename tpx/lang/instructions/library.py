@@ -79,9 +79,8 @@ def batch_norm(
     scale = apply("rsqrt", _by_channel(x, var) + converted(eps, F32))
     scale = scale if weight is None else scale * _by_channel(x, weight)
     y = (cast(x, F32) - _by_channel(x, mean)) * scale
-    return cast(
-        _affine(y, None, bias and _by_channel(x, bias)), real_type(*_given(x, mean, var, weight, bias))
-    )
+    y = _affine(y, None, bias and _by_channel(x, bias))
+    return cast(y, real_type(*_given(x, mean, var, weight, bias)))
 
 
 @instruction(GROUP)
@@ -95,17 +94,20 @@ def batch_norm_train(
     momentum: Term = 0.1,
 ) -> tuple[Node, Node, Node]:
     """`batch_norm` by the batch's own statistics. Gives the result and the new running `mean` and `var`."""
-    olds, rate = (_by_channel(x, mean), _by_channel(x, var)), converted(momentum, F32)
+    need_rank(x, 2, "[batch, channels, ...]")
+    rate = converted(momentum, F32)
     count = math.prod((x.shape[0], *x.shape[2:]))
     if count < 2:
         raise expected("more than one value in each channel", x)
     y, centre, variance = _standardised(cast(x, F32), (0, *range(2, x.ndim)), eps)
     y = _affine(y, weight and _by_channel(x, weight), bias and _by_channel(x, bias))
-    new_mean, new_var = (
-        stop_gradient(cast(reshape(old + (new - old) * rate, x.shape[1:2]), real_type(given)))
-        for given, old, new in zip((mean, var), olds, (centre, variance * (count / (count - 1))), strict=True)
-    )
-    return cast(y, real_type(*_given(x, weight, bias))), new_mean, new_var
+
+    def running(given: Node, new: Node) -> Node:
+        old = _by_channel(x, given)
+        return stop_gradient(cast(reshape(old + (new - old) * rate, x.shape[1:2]), real_type(given)))
+
+    unbiased = variance * (count / (count - 1))
+    return cast(y, real_type(*_given(x, weight, bias))), running(mean, centre), running(var, unbiased)
 
 
 @instruction(GROUP)
@@ -141,8 +143,8 @@ def attention(
     parts = []
     for first in range(0, queries, block):
         count = min(block, queries - first)
-        own_q, own_mask = (x and slice_axis(x, x.ndim - 2, first, count) for x in (q, mask))
-        assert own_q
+        own_q = slice_axis(q, q.ndim - 2, first, count)
+        own_mask = mask and slice_axis(mask, mask.ndim - 2, first, count)
         parts.append(_attend(own_q, k, v, own_mask, first if causal else None, factor))
     return cast(concat(parts, parts[0].ndim - 2), result_type)
 

@@ -9,14 +9,7 @@ from tpx.errors import ProgramError
 from tpx.ir import movement
 from tpx.ir.movement import replaced
 from tpx.ir.node import Node, broadcast, where
-from tpx.lang.arguments import (
-    Extents,
-    Ints,
-    as_shape,
-    axes_of,
-    axis_of,
-    need_rank,
-)
+from tpx.lang.arguments import Extents, Ints, as_shape, axes_of, axis_of, need_rank
 from tpx.lang.instructions.creation import diagonal_offsets
 from tpx.lang.operands import check_shape, scalar
 from tpx.lang.registry import instruction

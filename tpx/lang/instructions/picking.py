@@ -5,11 +5,7 @@ from tpx.ir.indexing import gather_along, segment_sum
 from tpx.ir.movement import replaced
 from tpx.ir.node import Node, broadcast, broadcast_shapes, cast
 from tpx.lang import subscripts
-from tpx.lang.arguments import (
-    Term,
-    axis_of,
-    need_rank,
-)
+from tpx.lang.arguments import Term, axis_of, need_rank
 from tpx.lang.bounds import checked_index
 from tpx.lang.instructions.movement import GROUP, flatten
 from tpx.lang.operands import accumulator, as_index, from_accumulator, promoted

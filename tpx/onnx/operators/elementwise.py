@@ -93,11 +93,9 @@ def _power(call: Call) -> str:
         return f"{call.x()} ** {call.script.number(call.value(1))}"
     if call.dtype() not in FLOATS:
         return f"integer_power({call.x()}, {call.x(1)})"
-    return (
-        call.typed(f"pow({call.x()}, f32({call.x(1)}))")
-        if call.dtype() != call.dtype(1)
-        else f"pow({call.x()}, {call.x(1)})"
-    )
+    if call.dtype() != call.dtype(1):
+        return call.typed(f"pow({call.x()}, f32({call.x(1)}))")
+    return f"pow({call.x()}, {call.x(1)})"
 
 
 @rule("BitShift")

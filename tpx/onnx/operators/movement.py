@@ -30,7 +30,7 @@ def _sure(terms: Sequence[Term]) -> tuple[int | str, ...]:
 def _reshape(call: Call) -> str:
     terms, copies = call.terms(1, "shape"), not call.attribute("allowzero")
     terms = [f"{call.x()}.shape[{i}]" if n == 0 and copies else n for i, n in enumerate(terms)]
-    if call.value(1).numbers is None if call.has(1) else True:
+    if not call.has(1) or call.value(1).numbers is None:
         call.extents = _sure(terms)
     return f"reshape({call.x()}, {written(tuple(terms))})"
 

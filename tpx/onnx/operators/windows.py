@@ -49,10 +49,8 @@ def _short(sizes: Sequence[int]) -> object:
 def _window(call: Call, rank: int) -> Window:
     if not 1 <= rank <= 3:
         raise UnsupportedError(f"{rank} spatial axes are not supported")
-    mode, pads = (
-        call.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"),
-        call.attribute("pads"),
-    )
+    mode = call.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+    pads = call.attribute("pads")
     pads = pads if pads and mode != "VALID" else [0] * 2 * rank
     stride, dilation = (tuple(call.attribute(name) or [1] * rank) for name in ("strides", "dilations"))
     if (len(stride), len(dilation), len(pads)) != (rank, rank, 2 * rank) or min(stride + dilation) < 1:
@@ -73,12 +71,9 @@ def _convolution(call: Call) -> str:
     window, x, w, bias = _window(call, len(call.shape(1)) - 2), call.x(), call.x(1), call.x(2)
     if call.operator == "ConvInteger":
         x = call.let(f"i32({x})" + f" - {call.x(2)}" * call.has(2))
-        w, bias = (
-            call.let(
-                f"i32({w})" + f" - reshape({call.x(3)}, {(-1, *[1] * (window.rank + 1))})" * call.has(3)
-            ),
-            "None",
-        )
+        by_filter = (-1, *[1] * (window.rank + 1))
+        w = call.let(f"i32({w})" + f" - reshape({call.x(3)}, {by_filter})" * call.has(3))
+        bias = "None"
     padding = window.even_padding
     if padding is None:
         x, padding = f"pad_images({x}, {window.padding(x, f'{w}.shape[2:]')})", (0,)
@@ -90,10 +85,8 @@ def _convolution(call: Call) -> str:
 def _transposed_convolution(call: Call) -> str:
     call.ignore("kernel_shape")
     window, x = _window(call, len(call.shape(1)) - 2), call.x()
-    extra, wanted = (
-        tuple(call.attribute("output_padding") or [0] * window.rank),
-        call.attribute("output_shape"),
-    )
+    extra = tuple(call.attribute("output_padding") or [0] * window.rank)
+    wanted = call.attribute("output_shape")
     name, groups = f"conv_transpose{window.rank}d", keywords(groups=(call.attribute("group"), 1))
     _keep_only_leading_extents(call, 1)
     fits = all(n < max(steps) for n, *steps in zip(extra, window.stride, window.dilation, strict=True))
@@ -115,10 +108,8 @@ def _transposed_convolution(call: Call) -> str:
 def _pool(call: Call) -> list[str]:
     kernel = tuple(call.attribute("kernel_shape"))
     window, x, ceil = _window(call, len(kernel)), call.x(), bool(call.attribute("ceil_mode"))
-    counts_padding, by_columns = (
-        bool(call.attribute("count_include_pad")),
-        bool(call.attribute("storage_order")),
-    )
+    counts_padding = bool(call.attribute("count_include_pad"))
+    by_columns = bool(call.attribute("storage_order"))
     if ceil and counts_padding and max(window.dilation) > 1:  # ONNX's tests and its runtime disagree on it
         raise UnsupportedError("dilations together with ceil_mode and count_include_pad are not supported")
     _keep_only_leading_extents(call, 2)
@@ -137,12 +128,10 @@ def _pool(call: Call) -> list[str]:
     ):
         options = keywords(stride=(_short(window.stride), _short(kernel)), padding=(_short(padding), 0))
         y = f"{native}({x}, {_short(kernel)}{options})"
+    elif largest:
+        y = f"pool_maxima({native}, {general}, {lowest})"
     else:
-        y = (
-            f"pool_maxima({native}, {general}, {lowest})"
-            if largest
-            else f"pool_means({native}, {general}, {counts_padding})"
-        )
+        y = f"pool_means({native}, {general}, {counts_padding})"
     return [y, f"pool_positions({general}, {lowest}, {by_columns})"] if largest else [y]
 
 
