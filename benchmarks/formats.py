@@ -4,7 +4,8 @@ python3 -m benchmarks.formats [--device D] [--scale 1] [FORMAT ...]
 
 Both sides are whole processes, and tpx's caches are warm. To read is to take the file to the device and
 print one element; to write is to take a .npy file there and back into the format. The row `tiny` shows
-what starting costs each side.
+what starting costs each side. The script writes over its old file, while tpx renames a complete one onto
+it, for which ext4 first starts writing the data to the disk.
 """
 
 import argparse
