@@ -50,7 +50,7 @@ def main():
         target = Target(*measured["target"])
         target = target._replace(matrix=target.matrix and tuple(target.matrix))
         for name, problem, tiling, total, _, alone in measured["rows"]:
-            products[name].append((total, Problem.from_json(problem), Tiling(*tiling), alone))
+            products[f"{path} {name}"].append((total, Problem.from_json(problem), Tiling(*tiling), alone))
     table = product_cost.IN_SOFTWARE if target.software else product_cost.ON_GPU
     for kind in sorted({row[2].kind for rows in products.values() for row in rows}):
         table[kind] = fit(products.values(), kind, np.array(table[kind], float) + 0.01, target)

@@ -11,9 +11,7 @@ from tpx.target import Target
 
 SLICED = ("thread", "register")  # kinds that share out the depth within a workgroup first
 SPLIT_STEPS = 16  # that a workgroup must have, to gain from sharing them with others
-DIRECT_SUBGROUPS = (
-    8  # with fewer, drivers may spill that kernel's registers; with more, a core holds only one workgroup
-)
+DIRECT_SUBGROUPS = 8  # with fewer, drivers may spill that kernel's registers
 MOST_OBLONG = 8
 DEEP = 64  # terms, from which matrix units pay for their splitting
 
@@ -29,7 +27,8 @@ def _is_outrun(kind: str, kinds: list[str], problem: Problem, levels: float) -> 
 def _is_shapely(shape: Tiling, problem: Problem, target: Target) -> bool:
     if shape.kind == "direct":
         return shape.units() == DIRECT_SUBGROUPS
-    crowded = shape.slices > 1 and shape.groups(problem) * shape.threads(target) > 2 * target.busy_threads
+    sliced = shape.slices > (2 if shape.tiles(problem) >= SPLIT_STEPS else 1)
+    crowded = sliced and shape.groups(problem) * shape.threads(target) > 2 * target.busy_threads
     return not crowded and max(shape.rows, shape.columns) <= MOST_OBLONG * min(shape.rows, shape.columns)
 
 

@@ -37,31 +37,28 @@ class Constants(NamedTuple):
     taps: float
     across: float
     ahead: float
-    lines: float  # for 1,000 elements of windows, times the square of `Problem.lines`: a few hide behind other work
+    lines: float  # for 1,000 elements of windows, times `Problem.lines` squared: a few cost nothing
 
 
 ON_GPU = {
-    "thread": Constants(
-        8.86, 1.97, 339, 39.6, 2.01, 64.8, 133, 0, 9.36, 0, 53, 65.3, 54.5, 131, 61.2, 228, 265, 173, 0, 0.21
-    ),
-    "packed": Constants(2.62, 0, 487, 0, 2.79, 495, 321, 0, 32.1, 0, 0, 16.8, 0, 0, 49.6, 0, 0, 0, 0, 0),
-    "direct": Constants(1.85, 0, 77, 3.53, 4.9, 404, 288, 0.31, 14.9, 0, 0, 0, 0, 0, 54.7, 0, 0, 0, 0, 0),
-    "register": Constants(
-        1.7, 13.3, 0, 289, 4.78, 136, 163, 0, 16.1, 21, 15.7, 76.6, 103, 111, 73.6, 114, 147, 188, 0, 1.5
-    ),
+    "thread": Constants(9.02, 2.2, 256, 77, 1.7, 67.8, 136, 0, 16, 0, 51.8,
+                        65.1, 57.2, 134, 60.3, 207, 268, 176, 0, 0.54),
+    "packed": Constants(2.79, 0, 635, 1.1, 2.55, 542, 289, 0, 32.2, 0, 0,
+                        8.76, 0, 0, 37.5, 0, 0, 0, 0, 0),
+    "direct": Constants(1.97, 0, 68, 14, 6.79, 294, 363, 0, 7.4, 0, 0,
+                        0, 0, 0, 28, 0, 0, 0, 0, 0),
+    "register": Constants(1.68, 14.2, 0, 276, 4.78, 140, 158, 550, 16.1, 22.6, 16.8,
+                          73.8, 103, 111, 66.9, 112, 154, 187, 0, 1.5),
     # Not fitted: left to `tpx tune`.
-    "subgroup": Constants(
-        12, 30, 600, 400, 4, 100, 0, 1000, 45, 0, 0, 100, 100, 100, 200, 200, 200, 200, 0, 0
-    ),
-}
+    "subgroup": Constants(12, 30, 600, 400, 4, 100, 0, 1000, 45, 0, 0,
+                          100, 100, 100, 200, 200, 200, 200, 0, 0),
+}  # fmt: skip
 IN_SOFTWARE = {
-    "thread": Constants(
-        300, 1500, 15000, 0, 0, 4000, 0, 0, 0, 0, 0, 4000, 4000, 4000, 12000, 12000, 12000, 12000, 0, 0
-    ),
-    "subgroup": Constants(
-        155, 0, 0, 0, 0, 4000, 0, 0, 0, 0, 0, 1480, 1480, 1480, 1480, 1480, 1480, 1480, 0, 0
-    ),
-}
+    "thread": Constants(300, 1500, 15000, 0, 0, 4000, 0, 0, 0, 0, 0,
+                        4000, 4000, 4000, 12000, 12000, 12000, 12000, 0, 0),
+    "subgroup": Constants(155, 0, 0, 0, 0, 4000, 0, 0, 0, 0, 0,
+                          1480, 1480, 1480, 1480, 1480, 1480, 1480, 0, 0),
+}  # fmt: skip
 
 
 def _resident(problem: Problem, tiling: Tiling, target: Target) -> int:
