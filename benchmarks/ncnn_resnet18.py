@@ -1,9 +1,11 @@
 """ResNet-18 in tpx and in ncnn (`pip install ncnn`) on one Vulkan device, host array to host array."""
 
 import argparse
+import functools
 import statistics
 import sys
 import tempfile
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,11 +15,11 @@ import numpy as np
 
 from benchmarks import rows
 from benchmarks.tpx_rows import relative_error
-from tpx.bench import time_batches
 from tpx.dtypes import Array
 from tpx.reference.device import NumpyDevice
 
 ROW = next(row for row in rows.SUITE if row.name == "resnet18")
+ROUNDS = 31
 FLOAT32_FOLLOWS = bytes(4)
 
 
@@ -88,10 +90,15 @@ def through_tpx(device: str, precision: str) -> Callable[[Array], Array]:
     return classify
 
 
-def report(name: str, classify: Callable[[Array], Array], x: Array, exact: dict[str, Array]) -> None:
-    error = relative_error({"logits": classify(x)}, exact)
-    median = statistics.median(time_batches(lambda times: [classify(x) for _ in range(times)]))
-    print(f"{name:9} {median:12,.0f} µs   error {error:.0e}", flush=True)
+def report(sides: dict[str, Callable[[Array], Array]], x: Array, exact: dict[str, Array]) -> None:
+    """The sides take turns, since the speed of shared cores changes from second to second."""
+    errors = {name: relative_error({"logits": classify(x)}, exact) for name, classify in sides.items()}
+    rounds = [
+        [timeit.timeit(functools.partial(side, x), number=1) for side in sides.values()]
+        for _ in range(ROUNDS)
+    ]
+    for (name, error), times in zip(errors.items(), zip(*rounds, strict=True), strict=True):
+        print(f"{name:9} {statistics.median(times) * 1e6:12,.0f} µs   error {error:.0e}", flush=True)
 
 
 def main() -> None:
@@ -103,8 +110,12 @@ def main() -> None:
     exact = ROW.program(NumpyDevice("float64"))(sample)
     print(device)
     for precision in options.precisions:
-        for name, side in (("tpx", through_tpx), ("ncnn", through_ncnn)):
-            report(f"{name} {precision}", side(device, precision), sample["x"], exact)
+        sides = {"tpx": through_tpx, "ncnn": through_ncnn}
+        report(
+            {f"{name} {precision}": side(device, precision) for name, side in sides.items()},
+            sample["x"],
+            exact,
+        )
 
 
 if __name__ == "__main__":

@@ -12,6 +12,8 @@
 {% endif %}
 {% if buffers.by_address %}
 #extension GL_EXT_buffer_reference : require
+{% endif %}
+{% if buffers.by_address or "u64vec2" in types %}
 #extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
 {% endif %}
 {% if uses_matrices %}

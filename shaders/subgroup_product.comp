@@ -10,7 +10,7 @@
 {{ common.declarations(problem, tiling) }}
 {{ ending.definitions(problem, tiling, scalar, width, epilogue, 1) }}
 {% for side in sides %}
-Quad fetch_{{ side.name }}(int free, int tile, int term) {
+Quad[{{ side.count }}] fetch_{{ side.name }}(int free, int tile) {
     {{ side.fetch | indent }}
 }
 
@@ -25,9 +25,8 @@ void main() {
         EACH(i, {{ tiling.rows }}) EACH(j, {{ tiling.unit_columns }}) sums[i][j] = 0;
         [[dont_unroll]] for (int step = first; step < min(first + {{ span }}, {{ tiles }}); step++) {
             int tile = split * {{ tiles }} + step;
-            Quad a[{{ own }}], b[{{ tiling.unit_columns }}];
-            EACH(i, {{ own }}) a[i] = fetch_a(first_a + i * {{ subgroup }} + lane, tile, 0);
-            EACH(j, {{ tiling.unit_columns }}) b[j] = fetch_b(column + j, tile, 0);
+            Quad a[{{ own }}], b[] = fetch_b(int(uint(column) / {{ b.count }}u), tile);
+            EACH(i, {{ own }}) a[i] = fetch_a(first_a + i * {{ subgroup }} + lane, tile)[0];
             EACH(i, {{ own }}) EACH(other, {{ subgroup }}) EACH(k, 4) {
                 {{ scalar }} shared_value = subgroupShuffle(a[i][k], other);
                 EACH(j, {{ tiling.unit_columns }}) sums[i * {{ subgroup }} + other][j] += shared_value * b[j][k];

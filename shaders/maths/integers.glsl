@@ -38,3 +38,5 @@ int tpx_philox(int block, int call, int iteration, int run, int seed, int word) 
     }
     return int(word == 0 ? c.x : word == 1 ? c.y : word == 2 ? c.z : c.w);
 }
+
+uvec4 tpx_words(u64vec2 pair) { return uvec4(unpackUint2x32(pair.x), unpackUint2x32(pair.y)); }

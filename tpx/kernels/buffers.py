@@ -12,7 +12,7 @@ from tpx.target import Target
 
 PADDING = 16  # every tensor's range is a multiple of this, so a four-word access never leaves it
 MAX_ADDRESSES = 15  # that fit in the push constants
-TYPE_BYTES = {"uint8_t": 1, "uint16_t": 2, "uint": 4, "uvec2": 8, "uvec4": 16}
+TYPE_BYTES = {"uint8_t": 1, "uint16_t": 2, "uint": 4, "uvec2": 8, "uvec4": 16, "u64vec2": 16}
 WORDS = {1: "uint", 2: "uvec2", 4: "uvec4"}
 
 

@@ -28,7 +28,11 @@ class Loads(Operands):
 
     def side(self, name: str) -> dict[str, Any]:
         """What the kernel's skeleton needs to know of one operand."""
-        describe = {"register": self._register_side, "direct": self._direct_side}
+        describe = {
+            "register": self._register_side,
+            "direct": self._direct_side,
+            "subgroup": self._subgroup_side,
+        }
         size, extent, unit = self.extents(name)
         return describe.get(self.tiling.kind, self._tile_side)(name) | {
             "name": name,
@@ -54,8 +58,7 @@ class Loads(Operands):
             return self._position(source, *places(along_depth, width, lane))
 
         width = 16 // self.operands[source][0].dtype.itemsize
-        vector = access.is_vector(lambda lane: position(True, width, lane), width)
-        if vector or self.tiling.kind == "subgroup":
+        if access.is_vector(lambda lane: position(True, width, lane), width):
             along_depth = True
         elif access.is_vector(lambda lane: position(False, width, lane), width):
             along_depth = False
@@ -67,9 +70,18 @@ class Loads(Operands):
             along_depth = 0 < first.step(variable("term", depth)) < first.step(variable("free", overhung))
 
         lanes, code = [places(along_depth, width, lane) for lane in range(width)], self.code()
-        words = self.tiling.kind != "subgroup" and self._words(code, source, lanes)
-        code.line(f"return {words or self._values(code, source, lanes)};")
+        code.line(f"return {self._words(code, source, lanes) or self._values(code, source, lanes)};")
         return {"along_depth": along_depth, "width": width, "fetch": code.text}
+
+    def _subgroup_side(self, name: str) -> dict[str, Any]:
+        """How a lane fetches four terms of a row, or of all its columns at once, which may be vectors."""
+        size, extent, unit = self.extents(name)
+        count, code = 1 if name == "a" else unit, self.code()
+        first = variable("free", -(-size // extent) * extent // count) * count
+        step = variable("tile", self.tiling.tiles(self.problem) * self.tiling.splits) * 4
+        quads = [self._values(code, name, [(first + n, step + k) for k in range(4)]) for n in range(count)]
+        code.line(f"return Quad[]({', '.join(quads)});")
+        return {"count": count, "fetch": code.text}
 
     def _register_side(self, name: str) -> dict[str, Any]:
         """How a lane fetches eight terms of each of its rows; see shaders/register_split.comp."""

@@ -304,9 +304,16 @@ class Scalars:
     def word_place(self, home: Home, first: Expr, count: int) -> str:
         """The `first`-th vector of `count` words. Masked elements and idle threads may ask out of range."""
         limit = home.size // (4 * count)
-        if Within(first, limit).always:
-            return home.element(WORDS[count], self.place(first))
-        return home.element(WORDS[count], Place(f"min(uint({self.integer(first)}), {limit - 1}u)"))
+        inside = Within(first, limit).always
+        place = self.place(first) if inside else Place(f"min(uint({self.integer(first)}), {limit - 1}u)")
+        if (
+            count == 4
+            and self.buffers
+            and self.buffers.target.software
+            and self.buffers.target.device_address
+        ):
+            return f"tpx_words({home.element('u64vec2', place)})"  # such drivers load each component alone
+        return home.element(WORDS[count], place)
 
     def _load(self, node: Node, index: Index) -> str:
         home, packed = self.home(node), 4 // node.itemsize
