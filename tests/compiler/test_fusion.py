@@ -7,7 +7,7 @@ from tpx import bench
 from tpx.compiler.verify import problems
 from tpx.plan import count_dispatches, walk
 
-INPUTS = "x: f32[300, 200] = 1\ny: f32[300, 200] = 2\nw: f32[200, 900] = 3\nb: f32[900] = 4\n"
+INPUTS = "x: f32[300, 200] = 1\ny: f32[300, 200] = 2\nw: f32[200, 92] = 3\nb: f32[92] = 4\n"
 
 PATTERNS = {
     "output(tanh(x * y + 1) * exp(-x * x) + y)": [["map"]],
