@@ -31,7 +31,7 @@ int owned_{{ side.name }}(int pair, int r) { return {{ "pair * %d + r" % side.he
 #define EACH_SUM EACH(i, {{ a.held // 2 }}) EACH(j, {{ b.held // 2 }}) EACH(e, 8)
 #define EACH_STEP [[dont_unroll]] for (int tile = begin; tile < end; tile += {{ tiling.slices }})
 
-// For each scale of `a`, the most that this lane's tiny elements may have cost a result. It is seldom needed.
+// For each scale of `a`, the most that one lane's tiny elements may have cost a result of this one. It is seldom needed.
 #define SLACK(r) staged[gl_SubgroupID * {{ 4 * pitch }}u + gl_SubgroupInvocationID + r / 4 * 32][r % 4]
 bool lossy = false;
 
@@ -43,10 +43,12 @@ void multiply(int begin, int end) {
         {{ split.find_scales(a, b) | trim | indent(8) }}
 {% if a.scaled or b.scaled %}
         [[dont_flatten]] if ({{ split.any_lossy(a) }}) {
-            // Where rows have scales of their own, a lane answers for what the others' columns lose too.
-            bool tiny = {{ "subgroupAny" if a.scales > 1 }}(unscale_b[0] < 0.0);
+            // Only the lanes that hold a result's row or column can have cost it anything.
+            bool tiny_b = unscale_b[0] < 0.0;
+            tiny_b = (subgroupBallot(tiny_b).x >> 8 * quad & 255u) != 0u || tiny_b;
             EACH(r, {{ a.scales }}) {
-                float loss = (unscale_a[r] < 0.0 ? {{ loss(a) }} : 0.0) + (tiny ? {{ loss(b) }} : 0.0);
+                bool tiny_a = (subgroupBallot(unscale_a[r] < 0.0).x >> 4 * pair & 15u) != 0u;
+                float loss = (tiny_a ? {{ loss(a) }} : 0.0) + (tiny_b ? {{ loss(b) }} : 0.0);
                 SLACK(r) = abs(unscale_a[r] * unscale_b[0]) * loss + (lossy ? SLACK(r) : 0.0);
             }
             lossy = true;
@@ -74,15 +76,12 @@ EACH(c, {{ 2 * b.held }}) y[c] = element_b(unit_b + owned_b(2 * quad + c % 2, c 
 bool is_trusted(int begin, int end) {
     float most = 0.0;
     EACH(r, {{ a.scales }}) most = max(most, SLACK(r));
-    most = uintBitsToFloat(subgroupMax(floatBitsToUint(most)));
-    if (!tpx_isfinite(most)) return false;
+    if (subgroupAny(!tpx_isfinite(most))) return false;
 {% if 2 not in problem.pieces %}
     return true; // sixteen bits promise less
 {% else %}
     float needs[{{ a.scales }}];
-    EACH(r, {{ a.scales }}) {
-        needs[r] = {{ "SLACK(r)" if a.scales > 1 else "most" }} * {{ "%.9e" % (4 * 2.0 ** 24 / [root - 16, 0.5] | max) }};
-    }
+    EACH(r, {{ a.scales }}) needs[r] = SLACK(r) * {{ "%.9e" % (4 * 2.0 ** 24 / [root - 16, 0.5] | max) }};
     uvec2 doubts = uvec2(0u);
     EACH_SUM {
         int item = (i * {{ b.held // 2 }} + j) * 8 + e;

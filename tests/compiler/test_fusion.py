@@ -100,6 +100,12 @@ def test_channels_stay_innermost_through_pooling():
     assert {"[8,32,32,32]", "[8,16,16,32]"} <= {block.label.split("f32")[-1] for block in plan.blocks}
 
 
+def test_sums_that_walk_through_a_matrix_differently_stay_apart():
+    text = "a: f32[2048, 2048] = 1\nv: f32[2048] = 1\n"
+    assert busiest_levels(plan_of(text + "output(a @ v, a @ (v + 1))")) == [["reduce"]]
+    assert busiest_levels(plan_of(text + "output(a @ v, v @ a)"))[0] == ["reduce", "reduce"]
+
+
 def test_a_norm_packs_its_result_for_the_matrix_units():
     text = "x: f32[32, 200, 768] = 1\nw: weights = [ones((768, 768))]\noutput(layer_norm(x) @ w[0])"
     unknown_lanes = LARGE_GPU._replace(splits_in_registers=False, loads_directly=False)
@@ -125,7 +131,7 @@ def test_what_depends_on_weights_alone_is_not_in_process():
 def test_invariants_leave_the_loop_and_a_row_is_written_in_place():
     plan = plan_of(
         INPUTS
-        + "rows = zeros((1000, 900))\nfor i in repeat(1000):\n    rows[i] = (x @ w)[0] * i\noutput(rows)"
+        + "rows = zeros((1000, 92))\nfor i in repeat(1000):\n    rows[i] = (x @ w)[0] * i\noutput(rows)"
     )
     body = [dispatch for level, times in walk(plan.process) if times > 1 for dispatch in level.dispatches]
     assert max(dispatch.bytes_moved for dispatch in body) < 10_000

@@ -113,6 +113,16 @@ def test_keeps_the_bound_where_tiny_elements_make_all_of_a_result(depth, kind, r
     assert (np.abs(result - exact) <= (8 + 4 * depth**0.5) * 2.0**-24 * terms).all()
 
 
+@pytest.mark.parametrize("side", ["rows", "columns"])
+def test_a_lone_tiny_row_is_noticed_whichever_lanes_hold_it(side, forced, times):
+    a, b = random_inputs(a=(16, 64), b=(160, 64)).values()
+    b[::19] *= 2.0**-50
+    a, b = (b, a) if side == "rows" else (a, b)
+    text = f"a: f32[...]\nb: f32[...]\noutput(y={times('a', 'b.T')})"
+    result = tpx.loads(text, device=forced(least_split))(a=a, b=b)["y"]
+    assert (np.abs(result - a.astype(float) @ b.T) <= 40 * 2.0**-24 * (np.abs(a) @ np.abs(b.T))).all()
+
+
 def test_infinities_and_nan_come_out_as_in_numpy(forced, times):
     inputs = random_inputs(a=(40, 128), b=(128, 48))
     inputs["a"][[1, 2, 3, 3], [5, 6, 7, 8]] = np.inf, np.nan, np.inf, -np.inf

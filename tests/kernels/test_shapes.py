@@ -76,6 +76,17 @@ CASES = {
         "conv2d(a, b, padding=3, groups=4), avg_pool2d(a, 5, stride=1), max_pool2d(a, 3, stride=1)",
         {"a": (2, 4, 33, 36), "b": (4, 1, 7, 7)},
     ),
+    "large windows": (
+        "conv2d(a, b, padding=4), max_pool2d(a, (9, 7), stride=1),"
+        " conv1d(reshape(a, 1, 2, -1), b[:, :, :, 0] @ c)",
+        {"a": (1, 2, 90, 80), "b": (2, 2, 9, 11), "c": (9, 75)},
+    ),
+    "few filters": ("conv2d(a, b, padding=1)", {"a": (1, 3, 181, 184), "b": (3, 3, 3, 3)}),
+    "joined layers": (
+        "[conv2d(concat([resize(h[:, 4:], (9, 12), mode='bilinear'),"
+        " pad(h, [[0, 0], [0, 0], [1, 1], [2, 0]]), a[:, :4]], axis=1), c) for h in [conv2d(a, b)]]",
+        {"a": (2, 8, 9, 12), "b": (16, 8, 3, 3), "c": (16, 32, 2, 2)},
+    ),
     "strided windows": (
         "conv2d(a, b, stride=2, padding=2, groups=8)",
         {"a": (8, 8, 45, 71), "b": (8, 1, 5, 5)},

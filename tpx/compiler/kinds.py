@@ -25,7 +25,9 @@ def takes_rows(node: Node) -> bool:
 
 def is_anchor(node: Node) -> bool:
     """Whether the node needs a kernel's skeleton, and so cannot be computed element by element."""
-    return node.op in OWN_KERNEL or (takes_rows(node) and reduced_count(node) > SHORT_REDUCTION)
+    if node.op in OWN_KERNEL or "slides" in node.attrs:
+        return True
+    return takes_rows(node) and reduced_count(node) > SHORT_REDUCTION
 
 
 def maker(node: Node) -> Node:

@@ -1,12 +1,13 @@
 """Keeps channels innermost between convolutions, so that the next one loads its terms as vectors.
 
 The program's shapes stay as they are: a convolution computes its result transposed, and the transpose that
-undoes this sinks through the elementwise work and the pooling after it, until it is a view in the next
-convolution's loads.
+undoes this sinks through the elementwise work, pooling, slicing and joining after it, until it is a view
+in the next convolution's loads.
 """
 
 from collections.abc import Mapping
 
+from tpx.compiler.kinds import stored
 from tpx.ir.contraction import contract, extents, linked_labels
 from tpx.ir.graph import Key, postorder
 from tpx.ir.movement import inverse_order, reshape, transpose
@@ -41,39 +42,59 @@ def _pooled(node: Node) -> Node | None:
     return x if keeps_axes else None
 
 
+def _follows_its_operand(node: Node) -> bool:
+    """Whether it can be computed with its axes in any order."""
+    keeps_rank = node.op in ("slice", "spread", "concat") or (node.op == "gather" and node.args[1].ndim == 1)
+    return keeps_rank or node.op in ELEMENTWISE
+
+
+def _convolved(order: list[Node]) -> set[Node]:
+    """What a convolution reads, through nothing that a transpose could not sink through."""
+    found: set[Node] = set()
+    for node in reversed(order):
+        if _channel_axis(node) is not None or (node in found and _follows_its_operand(node)):
+            found.update(node.args)
+        elif node in found and (source := _pooled(node)):
+            found.update((source, *node.args))
+    return found
+
+
+def _reordered(node: Node, axes: tuple[int, ...], turned: set[Node]) -> Node:
+    """The node's value with its axes in this order, computed in that order."""
+    shape = tuple(node.shape[axis] for axis in axes)
+    if node.op == "contract":
+        *operands, result = node.attrs["labels"]
+        labels = (*operands, "".join(result[axis] for axis in axes))
+        return contract(node.args[0], node.args[1], labels, shape, node.attrs["links"])
+    if node.op == "reduce":
+        taps = node.attrs["axes"]
+        return reduce(node.attrs["kind"], transpose(node.args[0], (*axes, *taps)), taps)
+    args = [transpose(x, axes) if x.ndim == node.ndim else x for x in node.args]
+    if node.op == "concat":  # whose every element loads from every part
+        args = [x if part in turned else stored(x) for x, part in zip(args, node.args, strict=True)]
+    moved = {"axis": axes.index(node.attrs["axis"])} if "axis" in node.attrs else {}
+    return Node(node.op, tuple(args), shape, node.dtype, **node.attrs | moved)
+
+
 def channels_last(roots: Mapping[Key, Node]) -> dict[Key, Node]:
     order = postorder(roots.values())
-    convolved: set[Node] = set()  # read by a convolution, through elementwise work and pooling at most
-    for node in reversed(order):
-        if _channel_axis(node) is not None or (node in convolved and node.op in ELEMENTWISE):
-            convolved.update(node.args)
-        elif node in convolved and (source := _pooled(node)):
-            convolved.update((source, *node.args))
-
+    convolved = _convolved(order)
     new: dict[Node, Node] = {}
     turned: set[Node] = set()
     for old in order:
         node = old.with_args(tuple(new[arg] for arg in old.args))
-        with originating(node.origin):
-            inner = None
-            if old in convolved and (axis := _channel_axis(node)) is not None:
-                axes = (*range(axis), *range(axis + 1, node.ndim), axis)
-                *operands, result = node.attrs["labels"]
-                labels, shape = (
-                    (*operands, "".join(result[a] for a in axes)),
-                    tuple(node.shape[a] for a in axes),
-                )
-                inner = contract(node.args[0], node.args[1], labels, shape, node.attrs["links"])
-            elif node.op in ELEMENTWISE and (source := next((x for x in node.args if x in turned), None)):
-                axes = inverse_order(source.attrs["axes"])
-                args = tuple(transpose(arg, axes) for arg in node.args)
-                inner = Node(node.op, args, args[0].shape, node.dtype)
-            elif (source := _pooled(node)) in turned and old.args[0] in convolved:
-                assert source
-                axes, taps = inverse_order(source.attrs["axes"]), range(node.ndim, node.args[0].ndim)
-                inner = reduce(node.attrs["kind"], transpose(node.args[0], (*axes, *taps)), taps)
-            if inner:
-                turned.add(node := transpose(inner, inverse_order(axes)))
+        sources = (
+            node.args
+            if _follows_its_operand(node)
+            else [_pooled(node)] * (not convolved.isdisjoint(old.args))
+        )
+        source = next((x for x in sources if x in turned), None)
+        axes = inverse_order(source.attrs["axes"]) if source else None
+        if old in convolved and (axis := _channel_axis(node)) is not None:
+            axes = (*range(axis), *range(axis + 1, node.ndim), axis)
+        if axes:
+            with originating(node.origin):
+                turned.add(node := transpose(_reordered(node, axes, turned), inverse_order(axes)))
         new[old] = node
     return {key: new[root] for key, root in roots.items()}
 

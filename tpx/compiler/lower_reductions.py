@@ -5,17 +5,19 @@ from typing import NamedTuple
 
 from tpx.compiler.kinds import reduced_count, stored
 from tpx.dtypes import BOOL, F32, FLOATS, I32
+from tpx.ir.graph import postorder
 from tpx.ir.movement import inverse_order, pad, replaced, reshape, slice_axis, transpose
 from tpx.ir.node import Node, Number, apply, broadcast, cast, constant, where
 from tpx.ir.reduction import reduce
 from tpx.ir.sources import iota
 from tpx.ir.table import ELEMENTWISE
-from tpx.kernels.scalars import neutral
+from tpx.kernels.scalars import CHAIN, neutral
 from tpx.kernels.scan import walk_for
+from tpx.kernels.views import VIEWS
 from tpx.target import Target
 
 GROUP_ELEMENTS = 1 << 14  # that one workgroup reduces in about the time of another level
-LARGEST_WINDOW = 49
+UNROLLED_TAPS = 49
 LOOKED_THROUGH = 8  # elementwise nodes
 LONGEST_ROW = 1 << 18
 MEAN_STEPS = ("broadcast", "reshape", "transpose", "spread", "reduce", "div", "mul")
@@ -47,12 +49,41 @@ def is_turned(x: Node) -> bool:
     return bool(wide) and wide[-1] != max(wide)
 
 
+def _overlap(x: Node) -> bool:
+    """Whether neighbouring windows share elements."""
+    skews = (
+        node
+        for node in postorder([x], lambda n: n.args if n.op in (*VIEWS, "mul") else ())
+        if node.op == "skew"
+    )
+    return any(node.attrs["stride"] < node.shape[node.attrs["tap_axis"]] for node in skews)
+
+
 def over_windows(kind: str, x: Node, axes: tuple[int, ...], target: Target) -> Node:
-    """A reduction of sliding windows. Small ones unroll, so that a thread's neighbours share their loads."""
-    node = reduce(kind, x, axes)
-    if 1 < reduced_count(node) <= LARGEST_WINDOW and node.size >= target.busy_threads // 4:
+    """A reduction of sliding windows, whose taps are the last axes.
+
+    The taps unroll, so that a thread's neighbours share their loads. Of a large window only the last few do,
+    inside a loop over the others.
+    """
+    node, taps = reduce(kind, x, axes), x
+    count = reduced_count(node)
+    if count == 1 or node.size < target.busy_threads // 4:
+        return reduction(kind, x, axes, target)
+    if count <= UNROLLED_TAPS:
         return node.with_args(node.args, unrolled=True)
-    return reduction(kind, x, axes, target)
+    if not _overlap(x):
+        return reduction(kind, x, axes, target)
+    if x.shape[-1] > UNROLLED_TAPS:
+        taps = pad(x, x.ndim - 1, 0, -x.shape[-1] % CHAIN, neutral(kind, x.dtype))
+        taps = reshape(taps, (*x.shape[:-1], taps.shape[-1] // CHAIN, CHAIN))
+    first = next(
+        axis for axis in range(node.ndim, taps.ndim) if math.prod(taps.shape[axis:]) <= UNROLLED_TAPS
+    )
+    inner = over_windows(kind, taps, tuple(range(first, taps.ndim)), target)
+    outer = reduce(kind, inner, range(node.ndim, first))
+    if reduced_count(outer) > 3 * math.sqrt(count):  # too long a chain for the error bound
+        return reduction(kind, x, axes, target)
+    return outer.with_args(outer.args, slides=True)
 
 
 class _Split(NamedTuple):
@@ -152,7 +183,7 @@ def lower_reduce(node: Node, target: Target) -> Node:
         return _first_extreme(kind[3:], x, positions, axes, target)
     if kind == "sum" and (found := _deviating(x, axes)) and (split := _split(found[0], axes, target)):
         return _squares_about(*found, split, target)
-    slides = (x.args[0] if x.op == "transpose" else x).op == "skew"
+    slides = (x.args[0] if x.op == "transpose" else x).op == "skew" and axes[0] == node.ndim
     return (over_windows if slides else reduction)(kind, x, axes, target)
 
 

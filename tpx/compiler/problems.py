@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tpx.compiler import packing
-from tpx.compiler.lower_reductions import memory_order
+from tpx.compiler.lower_reductions import UNROLLED_TAPS, memory_order
 from tpx.dtypes import F32
 from tpx.ir.contraction import Roles, contract, extents, linked_labels, roles, unlinked
 from tpx.ir.node import Node
@@ -16,6 +16,8 @@ from tpx.target import Target
 
 SHORT_DEPTH = 4  # terms that are unrolled into whatever reads the product
 THIN = 2  # rows or columns that leave nothing for a tile to reuse
+FEW_FILTERS = 4  # for which finding the windows costs a tile more than multiplying does
+MANY_WINDOWS = 1 << 15
 REPACKING_LEVELS = 4  # a convolution that takes longer gains from a level that repacks its filters
 MOST_PADDING = 1 / 6  # of channels, to make whole vectors of them
 MATRIX_BUFFERS = 12  # both operands in all their forms, and a small epilogue
@@ -41,7 +43,9 @@ def oriented(node: Node) -> Node:
 
 
 def is_reduction(problem: Problem) -> bool:
-    return problem.depth <= SHORT_DEPTH or min(problem.rows, problem.columns) <= THIN
+    least, most = sorted(problem[1:3])
+    filters_an_image = problem.linked and problem.depth <= UNROLLED_TAPS and most >= MANY_WINDOWS
+    return problem.depth <= SHORT_DEPTH or least <= (FEW_FILTERS if filters_an_image else THIN)
 
 
 def bare_problem(node: Node) -> Problem:

@@ -24,9 +24,9 @@ def sources(loaded: Container[Node], root: Node) -> set[Node]:
 
 
 def main_position(loaded: Container[Node], node: Node, index: Index) -> Expr | None:
-    """Where one element reads the largest tensor that it needs."""
+    """Where one element reads the largest tensor that it needs, and of such places the most varying."""
     found = reads(loaded, [(node, index)])
-    return max(found, key=lambda read: read[0].nbytes)[1] if found else None
+    return max(found, key=lambda read: (read[0].nbytes, read[1].high - read[1].low))[1] if found else None
 
 
 def is_vector(position_of: Callable[[int], Expr | None], lanes: int = 4) -> bool:

@@ -1,7 +1,7 @@
 """Reduce kernels: a team of threads takes a few rows through any number of reductions and maps."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import NamedTuple
 
 from tpx.dtypes import DType
@@ -26,6 +26,7 @@ class Layout(NamedTuple):
     width: int  # neighbouring columns of a thread
     rows: int  # neighbouring rows of a thread
     across: bool  # neighbouring threads take neighbouring rows, not columns
+    slides: bool = False  # a term is so much code that a loop takes one at a time
 
 
 def power_of_two_below(n: float) -> int:
@@ -57,18 +58,24 @@ def is_row_reduction(group: Group, node: Node) -> bool:
     )
 
 
+def lies_across(loaded: Container[Node], group: Group, reduction: Node) -> bool:
+    """Whether neighbouring rows lie closer in memory than neighbouring columns."""
+    row, column = variable("row", group.rows), variable("column", group.columns)
+    main = access.main_position(loaded, reduction.args[0], group.index(row, column)) or ZERO
+    return group.rows > 1 and 0 < main.step(row) < main.step(column)
+
+
 def _layout(group: Group, first: Node, revisits: bool, target: Target) -> Layout:
-    rows, columns = group.rows, group.columns
+    if "slides" in first.attrs:  # each term is several taps, which neighbouring rows share
+        return Layout(1, min(128, target.max_threads), 1, math.gcd(first.shape[-1], 4), True, slides=True)
+    rows, columns, across = group.rows, group.columns, lies_across(group.inputs, group, first)
 
-    def position(row: Expr, column: Expr) -> Expr | None:
-        return access.main_position(group.inputs, first.args[0], group.index(row, column))
+    def position(column: Expr) -> Expr | None:
+        return access.main_position(group.inputs, first.args[0], group.index(variable("row", rows), column))
 
-    row, column = variable("row", rows), variable("column", columns)
-    main = position(row, column) or ZERO
-    across = rows > 1 and 0 < main.step(row) < main.step(column)
     width = per_thread = 1
     if not across and columns % 4 == 0 and group.size >= target.busy_threads // 4:
-        width = 4 if access.is_vector(lambda i: position(row, variable("quad", columns // 4) * 4 + i)) else 1
+        width = 4 if access.is_vector(lambda i: position(variable("quad", columns // 4) * 4 + i)) else 1
     innermost = next(
         (n for a, n in reversed(list(enumerate(group.shape))) if a not in group.axes and n > 1), 1
     )
@@ -115,7 +122,7 @@ class RowWriter:
         """`combine(reduction, total)` turns a member's variable into the team's result."""
         self.group, self.layout, self.code, self.rows, self.combine = group, layout, code, rows, combine
         self.steps = -(-group.columns // (layout.team * layout.width))
-        self.unrolled = self.steps * layout.width * layout.rows <= HELD_ELEMENTS
+        self.unrolled = self.steps * layout.width * layout.rows <= HELD_ELEMENTS and not layout.slides
 
     def _columns(self, step: Expr) -> tuple[list[Expr], Within]:
         """A thread's columns in one step, and whether they exist."""
@@ -126,6 +133,7 @@ class RowWriter:
     def _batches(self) -> Iterator[list[Expr]]:
         """Yields the steps to write at once, inside a loop where the row is too long for registers."""
         batch = max(CHAIN // (self.layout.width * (1 if self.unrolled else self.layout.rows)), 1)
+        batch = 1 if self.layout.slides else batch
         looped = 0 if self.unrolled else self.group.columns // (self.layout.team * self.layout.width) // batch
         if looped:
             with self.code.block(f"for (int turn = 0; turn < {looped}; turn++)"):
