@@ -114,9 +114,10 @@ def test_keeps_the_bound_where_tiny_elements_make_all_of_a_result(depth, kind, r
 
 
 @pytest.mark.parametrize("side", ["rows", "columns"])
-def test_a_lone_tiny_row_is_noticed_whichever_lanes_hold_it(side, forced, times):
+def test_a_lone_result_of_tiny_elements_is_noticed_whichever_lanes_hold_it(side, forced, times):
     a, b = random_inputs(a=(16, 64), b=(160, 64)).values()
-    b[::19] *= 2.0**-50
+    a[3, ::2] = 0
+    b[::19, 1::2] *= 2.0**-50
     a, b = (b, a) if side == "rows" else (a, b)
     text = f"a: f32[...]\nb: f32[...]\noutput(y={times('a', 'b.T')})"
     result = tpx.loads(text, device=forced(least_split))(a=a, b=b)["y"]
