@@ -66,7 +66,11 @@ Matrix added(Matrix a, Matrix b) {
 
 Matrix emulated_coopMatMulAdd(Matrix left, Matrix right, Matrix sums) {
     barrier();
-    lefts[gl_LocalInvocationIndex] = left, rights[gl_LocalInvocationIndex] = right;
+    for (int e = 0; e < 8; e++) {
+        // The driver drops a conversion to f16 and back, unless something that it cannot know lies between.
+        vec2 halves = unpackHalf2x16(packHalf2x16(vec2(left[e], right[e])) | arrivals >> 31);
+        lefts[gl_LocalInvocationIndex][e] = halves.x, rights[gl_LocalInvocationIndex][e] = halves.y;
+    }
     barrier();
     [[dont_unroll]] for (uint term = 0u; term < 16u; term++) {
         for (int e = 0; e < 8; e++) {

@@ -115,7 +115,7 @@ def test_keeps_the_bound_where_tiny_elements_make_all_of_a_result(depth, kind, r
 
 @pytest.mark.parametrize("side", ["rows", "columns"])
 def test_a_lone_result_of_tiny_elements_is_noticed_whichever_lanes_hold_it(side, forced, times):
-    a, b = random_inputs(a=(16, 64), b=(160, 64)).values()
+    a, b = random_inputs(a=(32, 64), b=(160, 64)).values()
     a[3, ::2] = 0
     b[::19, 1::2] *= 2.0**-50
     a, b = (b, a) if side == "rows" else (a, b)
