@@ -81,7 +81,8 @@ CASES = {
         " conv1d(reshape(a, 1, 2, -1), b[:, :, :, 0] @ c)",
         {"a": (1, 2, 90, 80), "b": (2, 2, 9, 11), "c": (9, 75)},
     ),
-    "few filters": ("conv2d(a, b, padding=1)", {"a": (1, 3, 181, 184), "b": (3, 3, 3, 3)}),
+    "many small matrices": ("a @ b", {"a": (601, 7, 6), "b": (601, 6, 8)}),
+    "few filters": ("conv2d(transpose(a, 2, 0, 1), b, padding=1)", {"a": (181, 184, 3), "b": (3, 3, 3, 3)}),
     "joined layers": (
         "[conv2d(concat([resize(h[:, 4:], (9, 12), mode='bilinear'),"
         " pad(h, [[0, 0], [0, 0], [1, 1], [2, 0]]), a[:, :4]], axis=1), c) for h in [conv2d(a, b)]]",

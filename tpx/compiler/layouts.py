@@ -8,6 +8,7 @@ in the next convolution's loads.
 from collections.abc import Mapping
 
 from tpx.compiler.kinds import stored
+from tpx.compiler.problems import bare_problem
 from tpx.ir.contraction import contract, extents, linked_labels
 from tpx.ir.graph import Key, postorder
 from tpx.ir.movement import inverse_order, reshape, transpose
@@ -49,10 +50,11 @@ def _follows_its_operand(node: Node) -> bool:
 
 
 def _convolved(order: list[Node]) -> set[Node]:
-    """What a convolution reads, through nothing that a transpose could not sink through."""
+    """What convolutions of many channels read, through anything that a transpose can sink through."""
     found: set[Node] = set()
     for node in reversed(order):
-        if _channel_axis(node) is not None or (node in found and _follows_its_operand(node)):
+        is_wide = node.attrs.get("links") and min(bare_problem(node)[1:3]) >= LEAST_CHANNELS
+        if is_wide or (node in found and _follows_its_operand(node)):
             found.update(node.args)
         elif node in found and (source := _pooled(node)):
             found.update((source, *node.args))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tpx.compiler import packing
 from tpx.compiler.holding import held_format
 from tpx.compiler.kinds import stored
-from tpx.compiler.lower_reductions import over_windows, reduction
+from tpx.compiler.lower_reductions import is_turned, over_windows, reduction
 from tpx.compiler.problems import Case, is_long, is_reduction, ordered_roles, oriented, problem_of
 from tpx.dtypes import F32, Shape
 from tpx.ir.contraction import extents, roles, unlinked, unlinked_operand
@@ -111,7 +111,10 @@ def product_node(packed: packing.Packed, problem: Problem, tiling: Tiling, choic
 
 
 def _as_reduction(linked: Node, target: Target) -> Node:
-    node, combine = unlinked(linked), over_windows if linked.attrs["links"] else reduction
+    combine = over_windows if linked.attrs["links"] else reduction
+    if linked.attrs["links"]:  # neighbouring windows share their loads only if they lie in planes
+        linked = linked.with_args(tuple(stored(x) if is_turned(x) else x for x in linked.args))
+    node = unlinked(linked)
     labels, sizes = node.attrs["labels"], extents(node)
     order = labels[2] + roles(labels).summed
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tpx.compiler import packing
-from tpx.compiler.lower_reductions import UNROLLED_TAPS, memory_order
+from tpx.compiler.lower_reductions import memory_order
 from tpx.dtypes import F32
 from tpx.ir.contraction import Roles, contract, extents, linked_labels, roles, unlinked
 from tpx.ir.node import Node
@@ -16,8 +16,9 @@ from tpx.target import Target
 
 SHORT_DEPTH = 4  # terms that are unrolled into whatever reads the product
 THIN = 2  # rows or columns that leave nothing for a tile to reuse
-FEW_FILTERS = 4  # for which finding the windows costs a tile more than multiplying does
-MANY_WINDOWS = 1 << 15
+FEW_FILTERS, SMALL_FILTER = 6, 128  # for which finding the windows costs a tile more than multiplying does
+TINY_MATRIX = 8  # rows, columns and terms, which one thread for each result does best
+MANY = 1 << 15  # windows of such filters, or results of tiny matrices
 REPACKING_LEVELS = 4  # a convolution that takes longer gains from a level that repacks its filters
 MOST_PADDING = 1 / 6  # of channels, to make whole vectors of them
 MATRIX_BUFFERS = 12  # both operands in all their forms, and a small epilogue
@@ -44,8 +45,11 @@ def oriented(node: Node) -> Node:
 
 def is_reduction(problem: Problem) -> bool:
     least, most = sorted(problem[1:3])
-    filters_an_image = problem.linked and problem.depth <= UNROLLED_TAPS and most >= MANY_WINDOWS
-    return problem.depth <= SHORT_DEPTH or least <= (FEW_FILTERS if filters_an_image else THIN)
+    if problem.linked:
+        small = least <= FEW_FILTERS and problem.depth <= SMALL_FILTER and most >= MANY
+    else:
+        small = max(most, problem.depth) <= TINY_MATRIX and problem.batch * most * least >= MANY
+    return small or problem.depth <= SHORT_DEPTH or least <= THIN
 
 
 def bare_problem(node: Node) -> Problem:

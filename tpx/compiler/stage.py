@@ -50,8 +50,8 @@ def build_stage(roots: Mapping[str, Node], choices: Choices, fused: bool, own_me
     for node in postorder(roots.values()):
         _check_size(node)
     if fused:
-        roots = unroll(without_transposed(simplify(roots, True), target), target)
-        roots = fuse_attention(prefetch(simplify(channels_last(roots), True)), choices)
+        roots = unroll(without_transposed(channels_last(simplify(roots, True)), target), target)
+        roots = fuse_attention(prefetch(simplify(roots, True)), choices)
     else:
         roots = simplify(separate_instructions(roots), False)
     roots = pin(simplify(lower(roots, choices), fused), own_memory)
