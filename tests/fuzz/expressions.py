@@ -221,6 +221,37 @@ def pooling(p, x):
     )
 
 
+def convolution_block(p, x):
+    """Wide convolutions, between which the compiler keeps channels innermost."""
+    x, shape = image(p, x, 2)
+    first = f"conv2d({x}, {p.operand((16, shape[1], 2, 1), 'f32')}, stride={p.randint(1, 2)}, padding=1)"
+    steps = [
+        "relu(h)",
+        "h[:, :, 1:]",
+        "flip(h, axis=1)",
+        "pad(h, 1)[1:-1, 1:-1]",
+        "resize(h, (5, 4), mode='bilinear')",
+    ]
+    steps += [
+        "max_pool2d(h, 2, padding=1)",
+        "avg_pool2d(h, 3, 1, 1)",
+        "concat([h[:, :5], h[:, 5:] * 2], axis=1)",
+    ]
+    steps += ["concat([h, ones_like(h)], axis=2)", "h - mean(h, axis=(0, 2, 3), keepdims=True)"]
+    for step in p.sample(steps, 2):
+        first = f"(lambda h: {step})({first})"
+    kind, weights = p.choice(["conv2d", "conv_transpose2d"]), p.operand((16, 16, 2, 2), "f32")
+    return f"{kind}({first}, {weights}, stride={p.randint(1, 2)})"
+
+
+def large_windows(p, x):
+    x = p.operand((1, 2, p.randint(11, 30), p.randint(60, 70)), "f32")
+    window = p.choice([(8, 7), (3, 11), (1, 53), (11, 5)])
+    if p.chance(0.5):
+        return f"{p.choice(['max', 'avg'])}_pool2d({x}, {window}, stride={p.randint(1, 2)})"
+    return f"conv2d({x}, {p.operand((p.randint(1, 2), 2, *window), 'f32')}, padding={p.randint(0, 3)})"
+
+
 def layer(p, x):
     if len(x.shape) < 2:
         x = p.new_input((p.extent(), p.extent()), "f32")
@@ -296,5 +327,6 @@ def creation(p, x):
 FAMILIES = {
     function: 8, arithmetic: 14, selection: 3, pairs: 1, slicing: 6, reshaping: 4, transposing: 5, padding: 3,
     moving: 4, joining: 3, reduction: 9, along_rows: 5, sorting: 2, product: 7, einsum: 2, convolution: 3,
-    pooling: 2, layer: 2, texture: 1, gathering: 4, scattering: 2, creation: 2,
+    convolution_block: 1, large_windows: 1, pooling: 2, layer: 2, texture: 1, gathering: 4, scattering: 2,
+    creation: 2,
 }  # fmt: skip
