@@ -179,7 +179,7 @@ def main():
             return name, tilings, plans, expected.get(), built
 
         names = list(trials(*key))
-        for name, tilings, plans, expected, _ in ThreadPoolExecutor(4).map(prepare, names):
+        for name, tilings, plans, expected, _ in ThreadPoolExecutor(3).map(prepare, names):
             trial = trials(*key)[name]
             found = list(zip(measure(device, trial, plans, expected), tilings, strict=True))
             rows += [[name, trial.problem, tiling, *figures] for figures, tiling in found]

@@ -61,12 +61,14 @@ def test_a_residual_is_held_once():
     assert plan_of(text, precision="f16").arena_bytes <= plan_of(text).arena_bytes - 4096 * 512 * 2
 
 
-def test_state_and_what_is_compared_stay_float32():
+def test_state_and_what_is_compared_or_masked_stay_float32():
     start = "x: f32[2048, 2048] = 1\n"
     update = "for i in repeat(9):\n    half = x - (x @ x) / 9\n    x = half - (half @ half) / 9\noutput(x)"
     assert held_shapes(start + update) == []
     assert held_shapes(start + "y = relu(x @ x)\noutput(y @ x)") == ["[2048,2048]"]
     assert held_shapes(start + "y = relu(x @ x)\noutput(y @ x, sum(y == x.T))") == []
+    masked = start + "output(where(x > 0, x @ x, {}) @ x)"
+    assert [held_shapes(masked.format(fill)) for fill in (-1e3, -1e9)] == [["[2048,2048]"], []]
 
 
 @pytest.mark.parametrize("precision", ["f32", "f16-math"])

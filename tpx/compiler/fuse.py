@@ -15,7 +15,7 @@ from tpx.ir.table import ELEMENTWISE, PRIMITIVES
 from tpx.kernels import access
 from tpx.kernels.group import Group
 from tpx.kernels.index import flatten, unflatten, variable
-from tpx.kernels.reduce import lies_across, passes_of
+from tpx.kernels.reduce import lies_across
 
 MAX_NODES = 256  # that one kernel computes, inlined ones included
 MAX_COST = 2000  # of those nodes, in machine instructions; drivers take minutes over much longer kernels
@@ -132,9 +132,8 @@ class _Fuser:
             spread = rows.rows >= FEW_ROWS or rows.size <= SMALL  # or the map would shrink to a few cores
             alike = same_rows or (group.kind == "map" and group.size == rows.size and spread)
             if alike and group.kind == "reduce" and task not in producers and group.size > SMALL:
-                alike = lies_across(self.kept, group, node) == lies_across(
-                    self.kept, group, passes_of(group)[0][0]
-                )
+                first = next(x for x in group.members if x in group.row_members)
+                alike = lies_across(self.kept, group, node) == lies_across(self.kept, group, first)
             if alike and self._reads_in_step(rows, operand, per_row=False):
                 group.kind, group.shape, group.axes = "reduce", rows.shape, axes
                 group.row_members.add(node)

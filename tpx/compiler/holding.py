@@ -1,9 +1,11 @@
 """Chooses the float32 tensors that a 16-bit `--precision` holds in its format between kernels."""
 
+import math
 from collections.abc import Iterable, Mapping
 
 from tpx.compiler.fuse import Task
 from tpx.compiler.kinds import LEAVES, stored
+from tpx.dtypes import F32
 from tpx.ir.graph import Key, postorder
 from tpx.ir.node import PREDICATES, Node, originating
 from tpx.ir.table import ELEMENTWISE
@@ -12,6 +14,7 @@ from tpx.target import Target
 
 FORMATS = {"f16": "f16", "f16-math": "f16", "bf16": "bf16"}
 MULTIPLYING = ("product", "attention", "presplit")
+LARGEST_HALF = 65504
 LEAST_LEVELS = 0.1  # that moving a tensor must take, for it to be worth converting
 
 
@@ -24,17 +27,29 @@ def _passes_on(node: Node) -> bool:
     return node.op in ELEMENTWISE or node.op in (*VIEWS, "update", "concat")
 
 
-def _state(order: list[Node], ends: set[Node]) -> set[Node]:
-    """What lies between an input or a carry and an output or a carry, with no product or reduction between.
+def _made_from(sources: Iterable[Node], order: list[Node]) -> set[Node]:
+    """In float32, and with no product or reduction between."""
+    found = {x for x in sources if x.dtype == F32}
+    for node in order:
+        if node.dtype == F32 and _passes_on(node) and not found.isdisjoint(node.args):
+            found.add(node)
+    return found
+
+
+def _state(order: list[Node], roots: Iterable[Node]) -> set[Node]:
+    """What lies on the way from an input or a carry to an output or a carry.
 
     Rounding there would add up from step to step, and swallow small updates.
     """
-    after: set[Node] = set()
-    for node in order:
-        if node.op in LEAVES or (_passes_on(node) and not after.isdisjoint(node.args)):
-            after.add(node)
-    before = postorder(ends, lambda node: node.args if _passes_on(node) else ())
-    return ends | after.intersection(before)
+    ends = {*roots, *(arg for node in order if node.op == "loop" for arg in node.args)}
+    leading_there = postorder(ends, lambda node: node.args if _passes_on(node) else ())
+    return ends | _made_from((x for x in order if x.op in LEAVES), order).intersection(leading_there)
+
+
+def _too_large(order: list[Node]) -> set[Node]:
+    """Such as scores that are masked with -1e9, a whole row of which must not become infinite."""
+    constants = (x for x in order if x.op == "constant")
+    return _made_from((x for x in constants if LARGEST_HALF < abs(x.attrs["value"]) < math.inf), order)
 
 
 def _compared(order: list[Node]) -> list[Node]:
@@ -64,18 +79,12 @@ def narrowed(
 ) -> dict[Key, Node]:
     """`tasks` are those of the graph in float32, and tell which tensors are written at all."""
     order = postorder(roots.values())
-    ends = {*roots.values(), *(arg for node in order if node.op == "loop" for arg in node.args)}
     large = filter(_is_plain_value, _worth_holding(list(tasks), target))
-    held = set(large) - _state(order, ends).union(_compared(order))
+    held = set(large).difference(_state(order, roots.values()), _too_large(order), _compared(order))
     new: dict[Node, Node] = {}
     for old in order:
-        node = old.with_args(tuple(new[arg] for arg in old.args))
+        new[old] = node = old.with_args(tuple(new[arg] for arg in old.args))
         if old in held:
             with originating(old.origin):
-                node = (
-                    node.with_args(node.args, held=storage)
-                    if old.op == "store"
-                    else stored(node, held=storage)
-                )
-        new[old] = node
+                new[old] = stored(node.args[0] if node.op == "store" else node, held=storage)
     return {key: new[root] for key, root in roots.items()}

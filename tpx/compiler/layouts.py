@@ -5,7 +5,7 @@ undoes this sinks through the elementwise work, pooling, slicing and joining aft
 in the next convolution's loads.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from tpx.compiler.kinds import stored
 from tpx.compiler.problems import bare_problem
@@ -73,7 +73,8 @@ def _reordered(node: Node, axes: tuple[int, ...], turned: set[Node]) -> Node:
         return reduce(node.attrs["kind"], transpose(node.args[0], (*axes, *taps)), taps)
     args = [transpose(x, axes) if x.ndim == node.ndim else x for x in node.args]
     if node.op == "concat":  # whose every element loads from every part
-        args = [x if part in turned else stored(x) for x, part in zip(args, node.args, strict=True)]
+        ready = (part in turned or part.op == "constant" for part in node.args)
+        args = [x if is_ready else stored(x) for x, is_ready in zip(args, ready, strict=True)]
     moved = {"axis": axes.index(node.attrs["axis"])} if "axis" in node.attrs else {}
     return Node(node.op, tuple(args), shape, node.dtype, **node.attrs | moved)
 
@@ -85,11 +86,9 @@ def channels_last(roots: Mapping[Key, Node]) -> dict[Key, Node]:
     turned: set[Node] = set()
     for old in order:
         node = old.with_args(tuple(new[arg] for arg in old.args))
-        sources = (
-            node.args
-            if _follows_its_operand(node)
-            else [_pooled(node)] * (not convolved.isdisjoint(old.args))
-        )
+        sources: Iterable[Node | None] = node.args if _follows_its_operand(node) else ()
+        if node.op == "reduce" and old.args[0] in convolved:
+            sources = [_pooled(node)]
         source = next((x for x in sources if x in turned), None)
         axes = inverse_order(source.attrs["axes"]) if source else None
         if old in convolved and (axis := _channel_axis(node)) is not None:

@@ -9,7 +9,8 @@ from tpx.compiler import packing
 from tpx.compiler.holding import held_format
 from tpx.compiler.kinds import stored
 from tpx.compiler.lower_reductions import is_turned, over_windows, reduction
-from tpx.compiler.problems import Case, is_long, is_reduction, ordered_roles, oriented, problem_of
+from tpx.compiler.problems import Case, is_long, is_reduction, oriented, problem_of
+from tpx.compiler.strides import ordered_roles
 from tpx.dtypes import F32, Shape
 from tpx.ir.contraction import extents, roles, unlinked, unlinked_operand
 from tpx.ir.movement import inverse_order, reshape, transpose

@@ -51,12 +51,8 @@ def is_turned(x: Node) -> bool:
 
 def _overlap(x: Node) -> bool:
     """Whether neighbouring windows share elements."""
-    skews = (
-        node
-        for node in postorder([x], lambda n: n.args if n.op in (*VIEWS, "mul") else ())
-        if node.op == "skew"
-    )
-    return any(node.attrs["stride"] < node.shape[node.attrs["tap_axis"]] for node in skews)
+    views = postorder([x], lambda node: node.args if node.op in (*VIEWS, "mul") else ())
+    return any(v.op == "skew" and v.attrs["stride"] < v.shape[v.attrs["tap_axis"]] for v in views)
 
 
 def over_windows(kind: str, x: Node, axes: tuple[int, ...], target: Target) -> Node:
@@ -76,9 +72,7 @@ def over_windows(kind: str, x: Node, axes: tuple[int, ...], target: Target) -> N
     if x.shape[-1] > UNROLLED_TAPS:
         taps = pad(x, x.ndim - 1, 0, -x.shape[-1] % CHAIN, neutral(kind, x.dtype))
         taps = reshape(taps, (*x.shape[:-1], taps.shape[-1] // CHAIN, CHAIN))
-    first = next(
-        axis for axis in range(node.ndim, taps.ndim) if math.prod(taps.shape[axis:]) <= UNROLLED_TAPS
-    )
+    first = next(a for a in range(node.ndim, taps.ndim) if math.prod(taps.shape[a:]) <= UNROLLED_TAPS)
     inner = over_windows(kind, taps, tuple(range(first, taps.ndim)), target)
     outer = reduce(kind, inner, range(node.ndim, first))
     if reduced_count(outer) > 3 * math.sqrt(count):  # too long a chain for the error bound
