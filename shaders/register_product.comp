@@ -80,8 +80,10 @@ bool is_trusted(int begin, int end) {
 {% if 2 not in problem.pieces %}
     return true; // sixteen bits promise less
 {% else %}
+{# Of the bound's 8 + 4√K units, a step takes less than 24, and each later addition one. Four lanes share a row. #}
+{% set spare = [4 * root - 16 - tiles - tiling.slices - tiling.splits, 0.5] | max %}
     float needs[{{ a.scales }}];
-    EACH(r, {{ a.scales }}) needs[r] = SLACK(r) * {{ "%.9e" % (4 * 2.0 ** 24 / [root - 16, 0.5] | max) }};
+    EACH(r, {{ a.scales }}) needs[r] = SLACK(r) * {{ "%.9e" % (4 * 2.0 ** 24 / spare) }};
     uvec2 doubts = uvec2(0u);
     EACH_SUM {
         int item = (i * {{ b.held // 2 }} + j) * 8 + e;

@@ -124,6 +124,20 @@ def test_a_lone_result_of_tiny_elements_is_noticed_whichever_lanes_hold_it(side,
     assert (np.abs(result - a.astype(float) @ b.T) <= 40 * 2.0**-24 * (np.abs(a) @ np.abs(b.T))).all()
 
 
+@pytest.mark.parametrize("depth", [64, 256])
+def test_keeps_the_bound_where_tiny_elements_just_begin_to_matter(depth, forced, times):
+    """Each row's other terms are smaller than the last one's. A large element meets only zeros."""
+    generator = np.random.default_rng(depth)
+    a, b = 1 + generator.random((2, 48, depth))
+    a[:, 1::32] *= 2.0 ** -np.linspace(10, 34, 48)[:, None]
+    a[:, np.arange(depth) % 32 > 1] *= 2.0**-39.1  # which f16 rounds down to nothing
+    b[:, ::32] = 0
+    a, b = a.astype(np.float32), b.astype(np.float32)
+    text = f"a: f32[...]\nb: f32[...]\noutput(y={times('a', 'b.T')})"
+    result = tpx.loads(text, device=forced(least_split))(a=a, b=b)["y"]
+    np.testing.assert_allclose(result, a.astype(float) @ b.T, rtol=(8 + 4 * depth**0.5) * 2.0**-24)
+
+
 def test_infinities_and_nan_come_out_as_in_numpy(forced, times):
     inputs = random_inputs(a=(40, 128), b=(128, 48))
     inputs["a"][[1, 2, 3, 3], [5, 6, 7, 8]] = np.inf, np.nan, np.inf, -np.inf
