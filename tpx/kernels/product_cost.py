@@ -13,6 +13,7 @@ CLOCK = 1.9e9
 # Of a thread, besides its sums and what it has fetched.
 SPARE_REGISTERS = {"thread": 72, "subgroup": 72, "packed": 64, "direct": 32, "register": 16}
 CACHED_BYTES = 1 << 17  # for each core, that pass through the device's cache
+SHARING = 0.7  # what a short product pays, as a share of its time, for taking all cores from others
 EMULATED = 3000  # how much slower a software driver's matrix units are
 
 
@@ -164,7 +165,9 @@ def _laying_out_seconds(problem: Problem, tiling: Tiling, target: Target) -> flo
 
 def seconds(problem: Problem, tiling: Tiling, target: Target) -> float:
     """With the kernels that lay out the operands and add up the splits."""
-    total = kernel_seconds(problem, tiling, target) + _laying_out_seconds(problem, tiling, target)
+    own = kernel_seconds(problem, tiling, target)
+    total = own + _laying_out_seconds(problem, tiling, target)
+    total += SHARING * min(own, target.level_seconds / 2) * min(tiling.groups(problem) / target.cores, 1)
     if target.software:  # it compiles slowly, so a long unrolled loop has to earn its place
         total += tiling.unit_rows * tiling.unit_columns * 4e-6
     if tiling.splits > 1:
