@@ -42,7 +42,7 @@ float score(int row, int key, float product) {
     {{ score | indent }}
 }
 
-void finish(int row, int strip, float result[{{ width }}]) {
+void finish(int row, int strip, float values[{{ width }}]) {
     {{ finish | indent }}
 }
 

@@ -6,7 +6,7 @@ Drawing and gathering a batch then runs beside the previous step instead of in f
 from collections.abc import Mapping
 
 from tpx.dtypes import I32
-from tpx.ir.graph import Key, postorder, rewrite
+from tpx.ir.graph import Key, loop_body, rewrite, substituted
 from tpx.ir.loops import COUNTER_SLOT, carries
 from tpx.ir.node import Node, constant, originating
 from tpx.kernels.views import VIEWS
@@ -19,13 +19,7 @@ def prefetch(roots: Mapping[Key, Node]) -> dict[Key, Node]:
 
 
 def _rotated(loop: Node) -> Node:
-    region, slots = loop.attrs["region"], carries(loop)
-    following = [value for _, value in slots.values()]
-    body = [
-        n
-        for n in postorder(following, lambda n: n.args if region in n.regions else ())
-        if region in n.regions
-    ]
+    region, slots, body = loop.attrs["region"], carries(loop), loop_body(loop)
     early: dict[Node, None] = {}
     for node in body:
         if node.op == "carry":
@@ -45,24 +39,18 @@ def _rotated(loop: Node) -> Node:
     if not chosen:
         return loop
 
-    def rebuilt(nodes: list[Node], replacements: dict[Node, Node]) -> dict[Node, Node]:
-        new = dict(replacements)
-        for node in nodes:
-            new.setdefault(node, node.with_args(tuple(new.get(arg, arg) for arg in node.args)))
-        return new
-
     counter = next(iter(early))
     with originating(loop.origin):
-        first = rebuilt(list(early), {counter: constant(0, I32)})
-        ahead = rebuilt(list(early), {counter: counter + 1})
+        first = substituted(early, {counter: constant(0, I32)})
+        ahead = substituted(early, {counter: counter + 1})
     added = dict(enumerate(chosen, start=max(*slots, region.stop_slot or 0) + 1))
     carried = {x: Node("carry", (), x.shape, x.dtype, region=region, slot=slot) for slot, x in added.items()}
-    new = rebuilt(body, carried)
+    new = substituted(body, carried)
     return loop.with_args(
         (
             *(value for value, _ in slots.values()),
             *(first[node] for node in chosen),
-            *(new.get(value, value) for value in following),
+            *(new.get(value, value) for _, value in slots.values()),
             *(ahead[node] for node in chosen),
         ),
         slots=(*slots, *added),

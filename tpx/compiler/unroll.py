@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from tpx.ir.graph import Key, postorder, rewrite
+from tpx.ir.graph import Key, loop_body, rewrite, substituted
 from tpx.ir.loops import carries
 from tpx.ir.node import Node, Region
 from tpx.ir.table import ELEMENTWISE, PRIMITIVES
@@ -33,10 +33,7 @@ def _copies(body: list[Node], target: Target) -> int:
 
 
 def _unrolled(loop: Node, target: Target) -> Node:
-    region, slots = loop.attrs["region"], carries(loop)
-    following = [value for _, value in slots.values()]
-    reached = postorder(following, lambda node: node.args if region in node.regions else ())
-    body = [node for node in reached if region in node.regions]
+    region, slots, body = loop.attrs["region"], carries(loop), loop_body(loop)
     if region.stop_slot is not None or region.recorded or not body:
         return loop
     copies = min(_copies(body, target), region.count // LEAST_ROUNDS)
@@ -44,14 +41,10 @@ def _unrolled(loop: Node, target: Target) -> Node:
         return loop
 
     def iterated(values: dict[int, Node], times: int) -> dict[int, Node]:
+        own = [node for node in body if node.op == "carry" and node.attrs["region"] is region]
         for _ in range(times):
-            new: dict[Node, Node] = {}
-            for node in body:
-                if node.op == "carry" and node.attrs["region"] is region:
-                    new[node] = values[node.attrs["slot"]]
-                else:
-                    new[node] = node.with_args(tuple(new.get(arg, arg) for arg in node.args))
-            values = {slot: new.get(value, value) for slot, value in zip(slots, following, strict=True)}
+            new = substituted(body, {node: values[node.attrs["slot"]] for node in own})
+            values = {slot: new.get(value, value) for slot, (_, value) in slots.items()}
         return values
 
     rounds, rest = divmod(region.count, copies)

@@ -84,6 +84,21 @@ def rewrite(roots: Mapping[Key, Node], rule: Callable[[Node], Node]) -> dict[Key
     return {key: new[root] for key, root in roots.items()}
 
 
+def loop_body(loop: Node) -> list[Node]:
+    """What each iteration computes, operands first."""
+    region, following = loop.attrs["region"], (value for _, value in carries(loop).values())
+    reached = postorder(following, lambda node: node.args if region in node.regions else ())
+    return [node for node in reached if region in node.regions]
+
+
+def substituted(nodes: Iterable[Node], replacements: Mapping[Node, Node]) -> dict[Node, Node]:
+    """What each of the nodes, which come operands first, becomes when some are replaced."""
+    new = dict(replacements)
+    for node in nodes:
+        new.setdefault(node, node.with_args(tuple(new.get(arg, arg) for arg in node.args)))
+    return new
+
+
 def without_dead_carries(roots: Mapping[Key, Node]) -> dict[Key, Node]:
     """Drop the carries that nothing after their loop depends on."""
     loops: dict[Region, dict[int, tuple[Node, Node]]] = {}

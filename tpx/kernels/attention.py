@@ -8,12 +8,12 @@ import math
 
 from tpx.dtypes import F32
 from tpx.ir.node import Node
+from tpx.kernels import accessors
 from tpx.kernels.buffers import Buffers
 from tpx.kernels.glsl import shader
 from tpx.kernels.group import Group, Shader
 from tpx.kernels.index import flatten, variable
 from tpx.kernels.product_loads import Loads
-from tpx.kernels.stores import store_members
 from tpx.kernels.tiling import LANES, REGISTER_STEP, Problem
 from tpx.target import Target
 
@@ -55,12 +55,9 @@ def generate(group: Group, target: Target) -> Shader:
     scoring, mixing = products
     problem, tiling = mixing.problem, mixing.tiling
 
-    width, finish = 2 - problem.columns % 2, mixing.code()
+    width = 2 - problem.columns % 2
     first = variable("strip", problem.columns // width) * width
     indices = [mixing.result_index(variable("row", problem.rows), first + lane) for lane in range(width)]
-    for lane, index in enumerate(indices):
-        finish.provide(node, flatten(index, node.shape), f"result[{lane}]")
-    store_members(finish, group, group.outputs, indices)
 
     scaled = 2 in problem.pieces or mixing.node.attrs["keeps_range"]
     weights = WEIGHTS | {"scaled": scaled, "pieces": problem.pieces[0]}
@@ -78,6 +75,6 @@ def generate(group: Group, target: Target) -> Shader:
         mixing=[weights, mixing.side("b")],
         score=_score(node, args, scoring, problem.depth),
         width=width,
-        finish=finish.text,
+        finish=accessors.finish(group, buffers, indices),
         headroom=2.0 ** -problem.depth.bit_length(),
     )
