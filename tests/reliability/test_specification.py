@@ -9,9 +9,9 @@ import tpx
 from tests.compiler.planning import LARGE_GPU, plan_of
 from tests.kernels.test_shapes import CASES, program
 from tests.oracle import assert_matches_float64, random_inputs
-from tpx.compiler import emit
 from tpx.compiler.verify import problems
 from tpx.devices import VulkanDevice
+from tpx.ops_bench.cases import cases
 from tpx.target import Target
 
 GPU = Target(max_threads=1024, shared_bytes=32768, max_bindings=24, device_address=True)
@@ -53,9 +53,13 @@ def report(adapter, properties, **fields):
 
 
 @pytest.mark.parametrize("name", OTHER_GPUS)
-def test_plans_keep_to_the_limits_of_other_gpus(name, monkeypatch):
-    monkeypatch.setattr(emit, "compile_glsl", lambda glsl: b"")
+def test_plans_keep_to_the_limits_of_other_gpus(name):
     assert problems(plan_of(EVERY_KERNEL, OTHER_GPUS[name]), OTHER_GPUS[name]) == []
+
+
+def test_no_instruction_asks_for_more_than_vulkan_promises():
+    plans = {case.name: plan_of(case.text, Target()) for case in cases(["small"]) if not case.gradient}
+    assert {name: found for name, plan in plans.items() if (found := problems(plan, Target()))} == {}
 
 
 def test_plain_kernels_need_no_optional_feature(adapter, validating):

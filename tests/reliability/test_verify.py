@@ -3,6 +3,7 @@
 import pytest
 
 import tpx
+from tests.compiler.planning import LARGE_GPU, plan_of
 from tpx.compiler.compile import compile_graph
 from tpx.compiler.lower_products import Choices
 from tpx.compiler.verify import problems
@@ -74,3 +75,21 @@ def test_a_plan_for_a_larger_device(plan):
 def test_a_kernel_beyond_the_device(plan, changes, problem):
     kernels = tuple(kernel._replace(**changes) for kernel in plan.kernels)
     assert problem in "\n".join(problems(plan._replace(kernels=kernels), Target(max_bindings=32)))
+
+
+@pytest.mark.parametrize(
+    ("field", "capability"),
+    [
+        ("device_address", "PhysicalStorageBufferAddresses"),
+        ("half_arithmetic", "RoundingModeRTE"),
+        ("matrix", "CooperativeMatrixKHR"),
+        ("storage8", "StorageBuffer8BitAccess"),
+        ("subgroup", "GroupNonUniformShuffle"),
+    ],
+)
+def test_a_kernel_that_needs_what_the_device_lacks(field, capability):
+    plan = plan_of("x: f32[512, 512] = 1\nh: f16[9] = 1\noutput(x @ x, sum(x, axis=1), h * h + h, h > 0)")
+    assert problems(plan, LARGE_GPU) == []
+    assert capability in "\n".join(
+        problems(plan, LARGE_GPU._replace(**{field: Target._field_defaults[field]}))
+    )

@@ -1,6 +1,7 @@
-"""Checks a plan's use of memory without running it.
+"""Checks a plan's use of memory, and what it asks of the device, without running it.
 
-Vulkan's validation layers see neither two writes in one level nor anything behind a device address.
+Vulkan's validation layers see neither two writes in one level nor anything behind a device address, and they
+hold a kernel only to the features of the device at hand.
 """
 
 import bisect
@@ -11,6 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from tpx.dtypes import F32, Shape
 from tpx.kernels.buffers import MAX_ADDRESSES
+from tpx.kernels.capabilities import lacking
 from tpx.plan import Dispatch, Level, Loop, Plan, Range, Step
 from tpx.target import Target
 
@@ -73,6 +75,8 @@ def _misbound(dispatch: Dispatch, plan: Plan, target: Target) -> Iterator[str]:
         yield f"{dispatch.label} does not match its kernel"
     if kernel.threads > target.max_threads or (kernel.subgroup and kernel.threads % kernel.subgroup):
         yield f"{dispatch.label} has {kernel.threads} threads, which the device cannot launch"
+    if missing := lacking(kernel.spirv, target):
+        yield f"{dispatch.label} needs {', '.join(missing)}, which the device does not offer"
     if _shared_bytes(kernel.glsl) > target.shared_bytes:
         yield f"{dispatch.label} needs too much shared memory"
     if kernel.buffers > (MAX_ADDRESSES if kernel.by_address else target.max_bindings):

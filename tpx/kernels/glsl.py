@@ -68,7 +68,7 @@ def shader(
             types={glsl_type: TYPE_BYTES[glsl_type] for _, glsl_type in buffers.types},
             subgroup=subgroup,
             uses_matrices="coopmat" in body,
-            uses_halves="TPX_HALF" in maths,
+            uses_halves="float16_t" in maths,
             maths=maths,
             body=body,
         )
