@@ -15,6 +15,7 @@ from tests.fuzz.programs import data_for, declaration
 from tests.guarded import Guarded
 from tpx.executor import FAULT, PRECISIONS, RUN, SEED, Job
 from tpx.ir.graph import postorder
+from tpx.target import Target
 
 
 class Way(NamedTuple):
@@ -44,6 +45,29 @@ def several_bindings(text, target):
     return {"max_bindings": target.max_bindings, "max_binding_bytes": (largest // 768 + 1) * 256}
 
 
+def any_gpu(chooser):
+    """A device that Vulkan allows, with each optional feature on or off."""
+    pick = chooser.choice
+    flags = "device_address storage8 storage16 preserves_nan fuses_fma half_arithmetic half_subnormals"
+    subgroup = pick([0, 8, 16, 32, 64, 128])
+    matrix = (
+        pick([None, (16, 16, 16), (8, 8, 16), (8, 16, 16), (16, 8, 8), (32, 32, 16)]) if subgroup else None
+    )
+    return Target(
+        **{flag: chooser.random() < 0.5 for flag in flags.split()},
+        cores=pick([1, 8, 60]),
+        max_threads=pick([128, 256, 448, 1024]),
+        shared_bytes=pick([16384, 32768, 65536]),
+        max_bindings=pick([4, 8, 32]),
+        alignment=pick([4, 64, 256]),
+        subgroup=subgroup,
+        matrix=matrix,
+        splits_exactly=bool(matrix) and chooser.random() < 0.8,
+        image_side=pick([0, 4096]),
+        image_layers=256,
+    )
+
+
 def ways_for(text, devices):
     """With few cores or small bindings, small tensors take the paths of large ones."""
     chooser = random.Random(text)
@@ -66,7 +90,8 @@ def ways_for(text, devices):
         free = chooser.choice(["phase_seconds", "lane_phase_seconds", "lane_phase_seconds"])
         precision = chooser.choice(["f32", precision])
         ways.append(Way("wide", changes=(("cores", 1), ("free", free)), precision=precision))
-    return ways
+    other = any_gpu(chooser)._asdict() | {"tuning_seed": chooser.choice([0, chooser.randrange(1000)])}
+    return [*ways, Way("vulkan", changes=tuple(other.items()), precision=precision, runs=False)]
 
 
 def carries_of(graph):
