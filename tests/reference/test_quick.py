@@ -15,6 +15,8 @@ EXPRESSIONS = [
     "where(x > 0, odd, 0), where(x[:, :1] > 0, odd[0].T[:, :1].T, 0), where(x[0, 0, 0] > 0, odd, 0)",
     "[f(odd, axis=axis) for f in (min, max, argmin, argmax) for axis in (0, 1, 2, (0, 2))]",
     "[sum(y, axis=axis) for y in (x, x.T, x[:, ::-2], odd > 0) for axis in (0, 1, 2, (0, 1), None)]",
+    "[sum(y, axis=(-1, -2)) for y in (odd.reshape(-1, 3, 5), x.reshape(-1, 5, 1), x.reshape(4, 3, -1).T)]",
+    "[f(argmax(x), n) for f in (minimum, maximum) for n in (-7, 1 << 30)], argmax(x) * (1 << 30) + 7",
     "any(odd > 1, axis=0), max(f16(odd), axis=0), max_pool2d(odd, 3, 2, 1), max_pool2d_grad(odd, x, 3, 1, 1)",
     "[sort(y, descending=down) for y in (odd, i32(odd), odd > 0, f16(odd)) for down in (False, True)]",
     "[topk(y, k, largest=up) for y in (x, odd, i32(odd)) for k in (1, 7, 299) for up in (False, True)]",

@@ -13,6 +13,7 @@ RULES = (moves.as_overlay, ordering.as_leading, functions.before_broadcasting)
 SHORT_CUTS: dict[str, Callable[[Node], Meaning | None]] = {
     **dict.fromkeys(ELEMENTWISE, functions.elementwise),
     "argsort": ordering.argsort,
+    "constant": functions.scalar,
     "contract": sums.product,
     "gather": moves.gather,
     "overlap_add": transposed.overlap_add,

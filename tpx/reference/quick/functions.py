@@ -26,6 +26,13 @@ OPERATORS: dict[str, Meaning] = {
     "div": operator.truediv,
     "neg": operator.neg,
 }
+BUILT_IN: dict[str, Meaning] = {"minimum": min, "maximum": max}  # for the clamping of an index
+
+
+def scalar(node: Node) -> Meaning | None:
+    """A constant as a NumPy scalar, whose arithmetic takes a tenth of the time of an array's."""
+    value = np.dtype(node.dtype.numpy).type(node.attrs["value"])
+    return None if node.ndim else lambda: value
 
 
 def before_broadcasting(node: Node) -> Node | None:
@@ -51,6 +58,8 @@ def elementwise(node: Node) -> Meaning | None:
         return None
     if node.op in OPERATORS:
         return OPERATORS[node.op]
+    if node.op in BUILT_IN and node.dtype == I32 and not node.ndim:
+        return BUILT_IN[node.op]
     if node.op == "pow" and is_filled(node.args[1], 2):
         return lambda x, _: x * x
     if node.op == "pow" and is_filled(node.args[1], 3):

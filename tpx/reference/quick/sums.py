@@ -74,6 +74,14 @@ def _term_by_term(node: Node) -> Meaning:
             count += before
         return count.astype(np.int32)
 
+    ones = np.ones(len(keys), np.float32)
+
+    def rows_summed(x: Array) -> Array:
+        """In one pass, where a pass for each term would fetch every cache line again."""
+        return (x.reshape(-1, len(ones)) @ ones).reshape(node.shape) if x.flags.c_contiguous else folded(x)
+
+    if kind == "sum" and node.dtype == F32 and min(axes) == node.ndim and len(keys) > 2:
+        return rows_summed
     return folded if kind in COMBINE else position
 
 
@@ -116,7 +124,7 @@ def product(node: Node) -> Meaning:
 
 
 def _product_in_float64(a: Array, b: Array) -> Array:
-    return np.asarray(a.astype(np.float64) @ b.astype(np.float64), np.float32)
+    return np.asarray(a.astype(np.float64).dot(b.astype(np.float64)), np.float32)
 
 
 @functools.cache
