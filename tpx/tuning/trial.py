@@ -23,12 +23,8 @@ if TYPE_CHECKING:
     from tpx.devices import VulkanDevice
     from tpx.vulkan.executor import VulkanExecutor
 
-ROUNDING = {
-    "f32": 0,
-    "f16": 2.0**-9,
-    "f16-math": 2.0**-9,
-    "bf16": 2.0**-6,
-}  # of a term's two factors, at most
+# Of a term's two factors, at most.
+ROUNDING = {"f32": 0, "f16": 2.0**-9, "f16-math": 2.0**-9, "bf16": 2.0**-6}
 
 
 class Trial:
