@@ -61,3 +61,23 @@ def test_sorting_keeps_each_element_to_the_bit(vulkan):
     up, down = tpx.loads("x: f32[n]\noutput(sort(x), sort(x, descending=True))", vulkan)(x=x).values()
     assert up.tobytes() == x[[3, 7, 0, 2, 6, 9, 5, 8, 1, 4]].tobytes()
     assert down.tobytes() == x[[1, 4, 8, 5, 0, 2, 6, 9, 7, 3]].tobytes()
+
+
+@pytest.mark.parametrize(
+    "zeros",
+    [
+        "pad(pad(x, ((0, 0), (0, 3))), ((1, 1), (0, 0)))",
+        "where(k[:, None] > 0, pad(x, ((0, 2), (0, 3))), 0)",
+        "-abs(pad(x, ((0, 2), (0, 3))))",
+        "pad(x, ((0, 2), (0, 3)), 1) - 1",
+        "f32(arange(4) % 2) + zeros((m, 1))",
+    ],
+)
+def test_a_zero_that_the_driver_can_work_out_still_makes_nan(zeros, wide):
+    """A thread takes a whole row, so the kernel's text shows which of its elements are zero."""
+    rows = 1 << 14
+    text = f"x: f32[n, 1]\nk: f32[m]\nw: f32[m, 4]\noutput(y=w * ({zeros}))"
+    inputs = {"x": np.ones((rows - 2, 1)), "k": np.ones(rows), "w": np.full((rows, 4), np.inf)}
+    actual, expected = (tpx.loads(text, device=device)(inputs)["y"] for device in (wide, "cpu"))
+    assert np.isnan(expected).any()
+    np.testing.assert_array_equal(actual, expected)

@@ -74,6 +74,7 @@ class Scalars:
         self._known: ChainMap[Any, str] = ChainMap()
         self._provided: set[Node] = set()
         self._from_data: set[str] = set()  # floats whose value no driver can work out while compiling
+        self._from_literals: set[str] = set()  # values that any driver may work out
         self._names = itertools.count()
 
     @property
@@ -167,23 +168,34 @@ class Scalars:
             return self.let("float", self._rounded(node, self.value(node.args[0], index)))
         if node.op in VIEWS:
             source, conditions = VIEWS[node.op](node, index)
-            return self._either(
-                conditions, node.args[0], source, literal(node.attrs.get("fill", 0), node.dtype)
-            )
+            fill = self._following(literal(node.attrs.get("fill", 0), node.dtype))
+            return self._either(conditions, node.args[0], source, fill)
         if node.op == "constant":
-            return literal(node.attrs["value"], node.dtype)
+            return self._following(literal(node.attrs["value"], node.dtype))
         if node.op == "iota":
-            return self.let("int", self.integer(index[node.attrs["axis"]]))
+            name = self.let("int", self.integer(place := index[node.attrs["axis"]]))
+            return name if place.terms else self._following(name)
         if node.op in ("concat", "gather", "update", "reduce", "sample"):
             code: str = getattr(self, f"_{node.op}")(node, index)
             return code
-        return self._elementwise(node, [self.value(arg, index) for arg in node.args])
+        operands = [self.value(arg, index) for arg in node.args]
+        deciding = operands[1:] if node.op == "where" else operands  # its branches may be equal
+        return self._following(self._elementwise(node, operands), *deciding)
+
+    def _following(self, value: str, *operands: str) -> str:
+        """Gives `value`, and notes if it follows from literals alone."""
+        if self._from_literals.issuperset(operands):
+            self._from_literals.add(value)
+        return value
 
     def _either(self, conditions: Sequence[Within], node: Node, index: Index, otherwise: str) -> str:
         if any(condition.never for condition in conditions):
             return otherwise
         value, test = self.value(node, index), self.holds(conditions)
-        return self.let(GLSL_TYPES[node.dtype], f"{test} ? {value} : {otherwise}") if test else value
+        if not test:
+            return value
+        chosen = self.let(GLSL_TYPES[node.dtype], f"{test} ? {value} : {otherwise}")
+        return self._following(chosen, value, otherwise)
 
     def _elementwise(self, node: Node, operands: list[str]) -> str:
         source, result = node.args[-1].dtype, GLSL_TYPES[node.dtype]
@@ -219,10 +231,11 @@ class Scalars:
         return f"tpx_native_half({code})" if self._has_halves(node) else f"tpx_half({code})"
 
     def factor(self, value: str) -> str:
-        """A float to multiply by. Drivers fold inf * 0.0 to 0, and lavapipe also with zeros it derives."""
+        """A float to multiply by. Drivers fold inf * 0.0 to 0, and lavapipe even with zeros of a mask."""
         if value in ("0.0", "(-0.0)"):
             return "intBitsToFloat(launch.zero)"
-        if value[0] != "v" or value in self._from_data or not (self.buffers and self.buffers.target.software):
+        software = self.buffers and self.buffers.target.software
+        if value[0] != "v" or value in self._from_data or not (software or value in self._from_literals):
             return value
         hidden = self.let("float", f"intBitsToFloat(floatBitsToInt({value}) | launch.zero)")
         self._from_data.add(hidden)
