@@ -68,11 +68,16 @@ def any_gpu(chooser):
     )
 
 
+def tuning_seed(chooser):
+    """Half of the time 0, which leaves the tilings to the cost model."""
+    return chooser.choice([0, chooser.randrange(1000)])
+
+
 def ways_for(text, devices):
     """With few cores or small bindings, small tensors take the paths of large ones."""
     chooser = random.Random(text)
     gpu = LARGE_GPU._replace(cores=chooser.choice([1, 4, 132]))._asdict()
-    gpu["tuning_seed"] = chooser.choice([0, chooser.randrange(1000)])
+    gpu["tuning_seed"] = tuning_seed(chooser)
     precision = chooser.choice(["f32", *PRECISIONS])
     ways = [Way("cpu"), Way("vulkan", changes=tuple(gpu.items()), precision=precision, runs=False)]
     for name, fuse in zip(chooser.sample(list(devices), 3), (True, False, True), strict=True):
@@ -81,7 +86,7 @@ def ways_for(text, devices):
             changes["max_binding_bytes"] = 256
         elif not devices[name].target.device_address and chooser.random() < 0.3:
             changes |= several_bindings(text, devices["vulkan"].target)
-        changes["tuning_seed"] = chooser.choice([0, chooser.randrange(1000)])
+        changes["tuning_seed"] = tuning_seed(chooser)
         ways.append(Way(name, fuse, tuple(changes.items()), chooser.random() < 0.15))
     if chooser.random() < 0.7:  # the last way is now and then dropped, and mostly has 16 bits
         ways[-1] = ways[-1]._replace(precision=chooser.choice([x for x in PRECISIONS if x != "f32"]))
@@ -90,7 +95,7 @@ def ways_for(text, devices):
         free = chooser.choice(["phase_seconds", "lane_phase_seconds", "lane_phase_seconds"])
         precision = chooser.choice(["f32", precision])
         ways.append(Way("wide", changes=(("cores", 1), ("free", free)), precision=precision))
-    other = any_gpu(chooser)._asdict() | {"tuning_seed": chooser.choice([0, chooser.randrange(1000)])}
+    other = any_gpu(chooser)._asdict() | {"tuning_seed": tuning_seed(chooser)}
     return [*ways, Way("vulkan", changes=tuple(other.items()), precision=precision, runs=False)]
 
 
