@@ -29,7 +29,7 @@ from tpx.target import Target
 TILE_ROWS = (1, 2, 4, 8, 16, 32, 64, 128)
 THREADS = (128, 256, 512)
 MAX_PHASES = 24
-COMPANY = 0.15  # in levels: what a kernel of its own loses to the others in its level
+COMPANY = 0.25  # in levels: what a kernel of its own loses to the others in its level
 
 
 class _Draft(NamedTuple):
