@@ -1,14 +1,16 @@
 """An evaluator that takes a short cut wherever it has one, and else the plain meaning."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from tpx.ir.graph import rewrite
+from tpx.ir.indexing import overwrite
 from tpx.ir.node import Node
 from tpx.ir.table import ELEMENTWISE
 from tpx.reference.evaluator import Evaluator, Meaning
 from tpx.reference.quick import functions, moves, ordering, sums, transposed
 
-RULES = (moves.as_overlay, ordering.as_leading, functions.before_broadcasting)
+RULES = (moves.in_fewer_moves, moves.as_overlay, ordering.as_leading, functions.before_broadcasting)
 # Each gives the meaning of a node, or None. It is asked once, however often a loop runs the node.
 SHORT_CUTS: dict[str, Callable[[Node], Meaning | None]] = {
     **dict.fromkeys(ELEMENTWISE, functions.elementwise),
@@ -41,5 +43,7 @@ class QuickEvaluator(Evaluator):
         return rewrite(plain, _quickened)
 
     def _meaning(self, node: Node) -> Meaning:
+        if node in self._in_place:
+            return partial(overwrite, node)
         short_cut = SHORT_CUTS[node.op](node) if node.op in SHORT_CUTS else None
         return short_cut or super()._meaning(node)

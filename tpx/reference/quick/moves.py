@@ -5,6 +5,7 @@ from operator import itemgetter, methodcaller
 import numpy as np
 
 from tpx.dtypes import Array
+from tpx.ir import indexing, movement
 from tpx.ir.movement import along
 from tpx.ir.node import Node, constant
 from tpx.reference.evaluator import Meaning
@@ -29,6 +30,17 @@ def gather(node: Node) -> Meaning:
         return np.asarray(x[(*before, np.asarray(index.clip(0, last)))])
 
     return take
+
+
+def in_fewer_moves(node: Node) -> Node | None:
+    """A loop's `x[i]` is a window of one element, reshaped. A gather at the scalar does the same."""
+    if node.op == "reshape" and node.args[0].op == "reshape":
+        return movement.reshape(node.args[0].args[0], node.shape)
+    if node.op == "gather" and (index := node.args[1]).op == "add" and index.shape == (1,):
+        offset, start = index.args
+        if offset.op == "iota" and not start.ndim:
+            return movement.reshape(indexing.gather(node.args[0], start, node.attrs["axis"]), node.shape)
+    return None
 
 
 def as_overlay(node: Node) -> Node | None:
