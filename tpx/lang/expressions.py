@@ -277,7 +277,10 @@ class Expressions(ABC):
         for value in self.items_of(self.evaluate(clause.iter, scope), clause.iter, scope):
             self.context.spend(0)
             self.assign(clause.target, value, scope)
-            if not clause.ifs or all(self.holds(test, scope) for test in clause.ifs):
+            for test in clause.ifs:  # `all` would double the time in which the limit of steps is reached
+                if not self.holds(test, scope):
+                    break
+            else:
                 yield from self._turns(inner, scope) if inner else (None,)
 
     def _comprehension(self, node: ast.ListComp | ast.GeneratorExp, scope: Scope) -> list[Value]:
