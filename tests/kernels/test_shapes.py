@@ -13,6 +13,14 @@ CASES = {
     "odd transpose": ("transpose(a, axes=(0, 2, 1)) + 1", {"a": (3, 67, 41)}),
     "stencil": ("pad(a[:-2, 1:-1] + a[2:, 1:-1] - a[1:-1, 2:], 1, value=3)", {"a": (180, 176)}),
     "many parts": ("concat([a * i for i in range(30)], axis=1)", {"a": (5, 3)}),
+    "long parts": (
+        "stack([a, a * 2, -a]), concat([a, a[:, :9] + 1], axis=1) * 3, concat([f16(a)] * 2, axis=2)",
+        {"a": (6, 80, 72)},
+    ),
+    "long odd parts": (
+        "stack([a > 0, a < 1], axis=1), concat([a[1:], a]), concat([u8(a * 50), u8(a)[..., :66]], axis=2)",
+        {"a": (7, 67, 69)},
+    ),
     "rows": ("softmax(a), sum(a * a, axis=1)", {"a": (37, 1024)}),
     "odd rows": ("softmax(a), argmax(a, axis=1), var(a, axis=1)", {"a": (301, 77)}),
     "long rows": ("softmax(a), argmin(a, axis=1)", {"a": (3, 20004)}),

@@ -4,6 +4,7 @@ import itertools
 import math
 
 from tpx.ir.graph import postorder
+from tpx.ir.node import Node
 from tpx.kernels import access
 from tpx.kernels.buffers import Buffers
 from tpx.kernels.glsl import shader
@@ -17,6 +18,8 @@ from tpx.target import Target
 THREADS = 256
 SMALL_THREADS = 64  # spreads a small tensor over more cores
 STACKED_ROWS = 6
+LONG_RUN = 64  # elements, which fill whole cache lines
+MOST_REPEATED = 200  # nodes of a kernel whose code is written once for each part
 
 
 def generate(group: Group, target: Target) -> Shader:
@@ -27,6 +30,8 @@ def generate(group: Group, target: Target) -> Shader:
         count, label = _transposing(code, group, axis, target), "transposing"
     elif rows := _stacked_rows(group, target):
         count, label = _stacked(code, group, rows), f"{rows} high"
+    elif concat := _long_concat(group, target):
+        count, label = _in_parts(code, group, concat, _lanes(group, target)), f"in {len(concat.args)} parts"
     else:
         lanes = _lanes(group, target)
         count, label = _flat(code, group, lanes), f"{lanes} wide"
@@ -41,9 +46,13 @@ def is_patch(group: Group) -> bool:
     return len(group.members) == 1 and node.op == "update" and group.overwrites.get(node) is node.args[0]
 
 
+def _inlined(group: Group) -> list[Node]:
+    reached = postorder(group.members, lambda node: () if node in group.inputs else node.args)
+    return [node for node in reached if node not in group.inputs]
+
+
 def _has_windows(group: Group) -> bool:
-    inlined = postorder(group.members, lambda node: () if node in group.inputs else node.args)
-    return any("unrolled" in node.attrs for node in inlined if node not in group.inputs)
+    return any("unrolled" in node.attrs for node in _inlined(group))
 
 
 def _lanes(group: Group, target: Target) -> int:
@@ -66,6 +75,33 @@ def _flat(code: Scalars, group: Group, lanes: int) -> int:
             last = variable("extra", tail) + whole * lanes
             store_members(code, group, group.outputs, [unflatten(last, group.shape)])
     return whole + tail
+
+
+def _runs(concat: Node) -> list[int]:
+    """How many elements of each part lie together in the result."""
+    return [math.prod(part.shape[concat.attrs["axis"] :]) for part in concat.args]
+
+
+def _long_concat(group: Group, target: Target) -> Node | None:
+    """One whose parts are worth threads of their own, since any other thread loads from every part."""
+    inlined = _inlined(group)
+    if group.size < 2 * target.busy_threads or len(inlined) > MOST_REPEATED or _has_windows(group):
+        return None
+    joins = (node for node in inlined if node.op == "concat" and node.shape == group.shape)
+    return next((node for node in joins if min(_runs(node)) >= LONG_RUN), None)
+
+
+def _in_parts(code: Scalars, group: Group, concat: Node, lanes: int) -> int:
+    axis, start, count = concat.attrs["axis"], 0, 0
+    lanes = math.gcd(lanes, *_runs(concat))
+    for part in concat.args:
+        threads = part.size // lanes
+        with code.block(f"{'else ' * (count > 0)}if (thread < {count + threads})"):
+            first = variable(code.let("int", f"thread - {count}", "i"), threads) * lanes
+            own = (unflatten(first + i, part.shape) for i in range(lanes))
+            store_members(code, group, group.outputs, [with_position(i, axis, i[axis] + start) for i in own])
+        start, count = start + part.shape[axis], count + threads
+    return count
 
 
 def _stacked_rows(group: Group, target: Target) -> int:
