@@ -8,7 +8,8 @@ from tests.compiler.planning import LARGE_GPU, busiest_levels, plan_of
 from tests.oracle import assert_matches_float64, random_inputs
 from tpx.compiler import phases
 from tpx.compiler.simplify import simplify
-from tpx.ir.graph import postorder
+from tpx.ir.contraction import has_empty_windows
+from tpx.ir.graph import postorder, rewrite
 from tpx.plan import count_dispatches, from_bytes, to_bytes, walk
 from tpx.reference.evaluator import Evaluator
 
@@ -18,6 +19,7 @@ TRANSPOSED = [
     "conv_transpose2d(x, w[..., :1, :2], stride=(2, 3))",
     "conv_transpose2d(x, w, stride=(3, 5), padding=(4, 0), groups=2)",
     "conv_transpose2d(x, w[..., :3], padding=(5, 1), dilation=2)",
+    "conv_transpose2d(swapaxes(x, 2, 3), w[..., :3, :3], stride=2)",
     "grad(sum(conv2d(x, w[..., :3, :2], stride=3, padding=1) ** 2), x)",
 ]
 
@@ -31,6 +33,7 @@ def test_transposed_convolutions_become_plain_ones(expression, vulkan, monkeypat
     after = phases.without_transposed(before, LARGE_GPU)
     products = [node for node in postorder(after.values()) if node.op == "contract"]
     assert not any(link.wide in x.attrs["labels"][2] for x in products for link in x.attrs["links"])
+    after = rewrite(after, lambda node: node.args[0] if node.op == "store" else node)
     np.testing.assert_allclose(*(Evaluator(x, "float64")(inputs)["y"] for x in (before, after)), atol=1e-9)
     assert_matches_float64(text, vulkan, inputs)
 
@@ -39,6 +42,32 @@ def test_a_strided_gradient_multiplies_no_zeros():
     text = "x: f32[16, 64, 28, 28] = 1\nw: f32[64, 32, 3, 3] = 1\noutput(conv_transpose2d(x, w, stride=2))"
     flops = sum(dispatch.flops for level, _ in walk(plan_of(text).process) for dispatch in level.dispatches)
     assert flops < 1.15 * 2 * 16 * 64 * 28 * 28 * 32 * 9
+
+
+def test_phases_read_an_image_with_swapped_axes_from_one_copy():
+    text = "x: f32[16, 64, 56, 56] = 1\nw: f32[64, 64, 3, 3] = 1\noutput(conv_transpose2d({}, w, stride=2))"
+    plain, swapped = (plan_of(text.format(x)).process for x in ("x", "swapaxes(x, 2, 3)"))
+    assert count_dispatches(swapped) == count_dispatches(plain) + 1
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        *(f"conv1d(x, w, None, {s}, {p}, {d})" for s in (1, 3) for p in (0, 2, 3, 5) for d in (1, 2)),
+        *(
+            f"conv_transpose1d(x, w, None, {s}, {p}, dilation={d})"
+            for s in (2, 4)
+            for p in (0, 2)
+            for d in (1, 2)
+        ),
+        "conv_transpose1d(x, w, stride=3, output_padding=2)",
+    ],
+)
+def test_empty_windows_are_told_from_the_shapes(expression):
+    program = tpx.loads(f"x: f32[2, 2, 7] = 1\nw: f32[2, 2, 3] = 1\noutput(y={expression})", device="cpu")
+    nodes = postorder(simplify(program.graph({}).outputs, True).values())
+    (product,) = (node for node in nodes if node.op == "contract")
+    assert has_empty_windows(product) == (program()["y"] == 0).any()
 
 
 LOOPS = {

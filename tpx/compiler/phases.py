@@ -8,6 +8,8 @@ import itertools
 import math
 from collections.abc import Mapping
 
+from tpx.compiler.kinds import stored
+from tpx.compiler.lower_reductions import is_turned, memory_order
 from tpx.ir.contraction import Link, contract, extents, unlinked
 from tpx.ir.graph import Key, rewrite
 from tpx.ir.movement import concat, flip, replaced, reshape, slice_axis, windows
@@ -22,9 +24,19 @@ def without_transposed(roots: Mapping[Key, Node], target: Target) -> dict[Key, N
         if node.op != "contract" or not node.attrs["links"]:
             return node
         seconds = math.prod(extents(unlinked(node)).values()) / target.operations_per_second
-        return _plain(node) if seconds > WORTH_LEVELS * target.level_seconds else node
+        return _plain(_in_rows(node)) if seconds > WORTH_LEVELS * target.level_seconds else node
 
     return rewrite(roots, rule)
+
+
+def _in_rows(node: Node) -> Node:
+    """Copies an input whose image axes are swapped in memory, since every phase would stride across it."""
+    *labels, result = node.attrs["labels"]
+    spread = {link.narrow for link in node.attrs["links"] if link.wide in result and link.stride > 1}
+    pairs = zip(node.args, labels, strict=True)
+    return node.with_args(
+        tuple(stored(x) if is_turned(x) and own[memory_order(x)[-1]] in spread else x for x, own in pairs)
+    )
 
 
 def _plain(node: Node) -> Node:

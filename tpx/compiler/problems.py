@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tpx.compiler import packing
 from tpx.compiler.strides import how_it_lies, lines_touched, taps_first, vector_label
 from tpx.dtypes import F32
-from tpx.ir.contraction import contract, extents, linked_labels, roles, unlinked
+from tpx.ir.contraction import contract, extents, has_empty_windows, linked_labels, roles, unlinked
 from tpx.ir.node import Node
 from tpx.kernels.tiling import LEAST_SPLIT_DEPTH, Problem
 from tpx.target import Target
@@ -75,7 +75,9 @@ def problem_of(case: Case, target: Target, precision: str) -> Problem:
         return problem
     pending = (x for x, prepared in zip(node.args, case.prepared, strict=True) if not prepared)
     packed = sum(x.size for x in pending if packing.as_half(x) is None)
-    packable = (halves or problem.depth >= packing.LEAST_DEPTH) and packing.vector_labels(node, precision)
+    # A result with no terms cannot outweigh any slack, so each would be recomputed.
+    splits_well = problem.depth >= packing.LEAST_DEPTH and not has_empty_windows(node)
+    packable = (halves or splits_well) and packing.vector_labels(node, precision)
     return problem._replace(
         pieces=(first, second),
         packed_elements=packed if packable else None,

@@ -75,6 +75,23 @@ def linked_labels(node: Node) -> set[str]:
     return {label for link in node.attrs["links"] for label in link[:3]}
 
 
+def has_empty_windows(node: Node) -> bool:
+    """Whether some results meet nothing but padding, or the gaps of a transposed convolution."""
+    sizes, result = extents(node), node.attrs["labels"][2]
+
+    def all_meet_an_input(link: Link) -> bool:
+        offsets = np.arange(sizes[link.tap]) * link.dilation - link.padding
+        if link.narrow in result:
+            places, label = np.array([[0], [sizes[link.narrow] - 1]]) * link.stride + offsets, link.wide
+        else:  # gaps repeat with the stride
+            ends = np.r_[: min(link.stride, sizes[link.wide]), sizes[link.wide] - 1]
+            steps, between = np.divmod(ends[:, None] - offsets, link.stride)
+            places, label = np.where(between, -1, steps), link.narrow
+        return bool(((places >= 0) & (places < sizes[label])).any(axis=1).all())
+
+    return not all(all_meet_an_input(link) for link in node.attrs["links"] if link.tap not in result)
+
+
 def unlinked_operand(node: Node, side: int, x: Node) -> tuple[Node, str]:
     """`x`, standing for an operand of `node`, viewed as windows so that no link is left; and its labels."""
     labels, result, sizes = node.attrs["labels"][side], node.attrs["labels"][2], extents(node)
