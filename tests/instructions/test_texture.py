@@ -114,6 +114,15 @@ def test_beyond_a_limit_the_plain_definition_runs(sampling, limit):
     assert fillings(agreeing_plan(LOOKUP, Guarded(sampling, **limit), 1e-5).process) == 0
 
 
+def test_few_points_in_a_large_image_take_no_copy_and_have_the_same_gradient(sampling, monkeypatch):
+    text = DECLARED + "y = texture(x, uv)\noutput(y=y, d=grad(sum(y * y), x))"
+    data = DATA | {"x": np.tile(DATA["x"], (1, 70, 50))}
+    assert fillings(agreeing_plan(text, sampling, 1e-3, data=data).process) == 0
+    sparse = tpx.loads(text, "cpu")(data)["d"]
+    monkeypatch.setattr("tpx.ir.sampling.LARGE_IMAGE", np.inf)
+    np.testing.assert_allclose(sparse, tpx.loads(text, "cpu")(data)["d"], atol=1e-5)
+
+
 def test_an_image_that_does_not_fit_gives_way_to_the_plain_definition(sampling, monkeypatch, tmp_path):
     monkeypatch.setenv("TPX_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(lower_textures, "room_for", lambda *shape: 256)

@@ -7,6 +7,7 @@ A `sample` node reads one, and is computed inside whatever kernel needs it.
 from tpx.compiler.kinds import LEAVES, stored
 from tpx.dtypes import F32
 from tpx.ir.node import Node
+from tpx.ir.sampling import is_sparse
 from tpx.target import Target
 
 # Only the driver knows an image's size. These allow for the layouts in common use.
@@ -29,7 +30,8 @@ def lower_texture(node: Node, target: Target) -> Node:
     plain, planes, u, v = node.args
     layers, *sides = planes.shape
     room = room_for(*planes.shape)
-    if layers > target.image_layers or max(sides) > target.image_side or room > target.max_binding_bytes:
+    fits = layers <= target.image_layers and max(sides) <= target.image_side
+    if not fits or room > target.max_binding_bytes or is_sparse(planes, u):
         return plain
     source = planes if planes.op in (*LEAVES, "store") else stored(planes)
     return Node("sample", (Node("image", (source,), (room // F32.itemsize,), F32), u, v), node.shape, F32)

@@ -10,7 +10,7 @@ from tpx.ir.indexing import clamped, gather, segment_sum
 from tpx.ir.movement import concat, flip, pad, reshape, slice_axis, transpose
 from tpx.ir.node import Node, apply, broadcast, cast, constant, where
 from tpx.ir.reduction import sum_to
-from tpx.ir.sampling import sampled
+from tpx.ir.sampling import is_sparse, sampled
 from tpx.ir.sources import alias, iota, literal
 from tpx.lang.arguments import Extents, need_rank
 from tpx.lang.context import ITEMS_A_STEP, current
@@ -164,15 +164,20 @@ def _bilinear(planes: Node, u: Node, v: Node) -> Node:
 
     (left, right, across), (top, bottom, down) = neighbours(u, w), neighbours(v, h)
     pixels = reshape(planes, (c, h * w))
-    corners = [[gather(pixels, row * w + column, 1) for column in (left, right)] for row in (top, bottom)]
+    places = [[row * w + column for column in (left, right)] for row in (top, bottom)]
+    corners = [[gather(pixels, place, 1) for place in pair] for pair in places]
     upper, lower = (_between(first, second, across) for first, second in corners)
 
     def to_pixels(g: Node) -> Node:
-        """One scatter, to each point's first pixel. The sums for the other three then move over to them."""
         shape = (2, 2, *g.shape)
         for axis, share in enumerate((down, across)):
             g = g * where(iota(shape, axis) < 1, 1 - share, share)
-        sums = segment_sum(reshape(g, (2, 2, c, u.size)), reshape(top * w + left, (u.size,)), h * w, 3)
+        if is_sparse(planes, u):
+            terms = reshape(transpose(reshape(g, (4, c, u.size)), (1, 0, 2)), (c, 4 * u.size))
+            index = concat([reshape(place, (u.size,)) for pair in places for place in pair], 0)
+            return reshape(segment_sum(terms, index, h * w, 1), planes.shape)
+        # One scatter, to each point's first pixel. The sums for the other three then move over to them.
+        sums = segment_sum(reshape(g, (2, 2, c, u.size)), reshape(places[0][0], (u.size,)), h * w, 3)
         sums = reshape(sums, (2, 2, c, h, w))
         for axis in range(2):
             sums = slice_axis(sums, axis, 0, 1) + pad(slice_axis(sums, axis, 1, 1), axis + 3, 1, -1)
