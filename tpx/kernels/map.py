@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterator
 
 from tpx.ir.graph import postorder
 from tpx.ir.node import Node
@@ -9,7 +10,7 @@ from tpx.kernels import access
 from tpx.kernels.buffers import Buffers
 from tpx.kernels.glsl import shader
 from tpx.kernels.group import Group, Shader
-from tpx.kernels.index import Within, flatten, unflatten, variable
+from tpx.kernels.index import Expr, Index, Within, flatten, unflatten, variable
 from tpx.kernels.scalars import Scalars
 from tpx.kernels.stores import compute_members, store, store_members
 from tpx.kernels.views import with_position
@@ -30,11 +31,9 @@ def generate(group: Group, target: Target) -> Shader:
         count, label = _transposing(code, group, axis, target), "transposing"
     elif rows := _stacked_rows(group, target):
         count, label = _stacked(code, group, rows), f"{rows} high"
-    elif concat := _long_concat(group, target):
-        count, label = _in_parts(code, group, concat, _lanes(group, target)), f"in {len(concat.args)} parts"
     else:
         lanes = _lanes(group, target)
-        count, label = _flat(code, group, lanes), f"{lanes} wide"
+        count, label = _flat(code, group, lanes, _long_concat(group, target)), f"{lanes} wide"
     threads = min(THREADS if count > target.cores * THREADS else SMALL_THREADS, target.max_threads)
     assert code.buffers
     return shader("map.comp", code.buffers, threads, -(-count // threads), label, body=code.text)
@@ -64,11 +63,13 @@ def _lanes(group: Group, target: Target) -> int:
     return 8 if all(node.itemsize == 2 for node in group.outputs) else 4
 
 
-def _flat(code: Scalars, group: Group, lanes: int) -> int:
+def _flat(code: Scalars, group: Group, lanes: int, concat: Node | None) -> int:
     whole, tail = divmod(group.size, lanes)
     with code.block(f"if (thread < {whole})"):
         first = variable("thread", whole) * lanes
-        store_members(code, group, group.outputs, [unflatten(first + i, group.shape) for i in range(lanes)])
+        indices = [unflatten(first + i, group.shape) for i in range(lanes)]
+        for _ in _in_each_part(code, concat, first, indices) if concat else [None]:
+            store_members(code, group, group.outputs, indices)
     if tail:
         with code.block(f"else if (thread < {whole + tail})"):
             code.line(f"int extra = thread - {whole};")
@@ -83,7 +84,7 @@ def _runs(concat: Node) -> list[int]:
 
 
 def _long_concat(group: Group, target: Target) -> Node | None:
-    """One whose parts are worth threads of their own, since any other thread loads from every part."""
+    """One whose parts are worth a branch each. Without that, every thread loads from all of them."""
     inlined = _inlined(group)
     if group.size < 2 * target.busy_threads or len(inlined) > MOST_REPEATED or _has_windows(group):
         return None
@@ -91,17 +92,21 @@ def _long_concat(group: Group, target: Target) -> Node | None:
     return next((node for node in joins if min(_runs(node)) >= LONG_RUN), None)
 
 
-def _in_parts(code: Scalars, group: Group, concat: Node, lanes: int) -> int:
-    axis, start, count = concat.attrs["axis"], 0, 0
-    lanes = math.gcd(lanes, *_runs(concat))
-    for part in concat.args:
-        threads = part.size // lanes
-        with code.block(f"{'else ' * (count > 0)}if (thread < {count + threads})"):
-            first = variable(code.let("int", f"thread - {count}", "i"), threads) * lanes
-            own = (unflatten(first + i, part.shape) for i in range(lanes))
-            store_members(code, group, group.outputs, [with_position(i, axis, i[axis] + start) for i in own])
-        start, count = start + part.shape[axis], count + threads
-    return count
+def _in_each_part(code: Scalars, concat: Node, first: Expr, indices: list[Index]) -> Iterator[None]:
+    """Yields in a branch for each part, where the elements from `first` on are known to come from it."""
+    runs, lanes = _runs(concat), len(indices)
+    row, column = first // sum(runs), first % sum(runs)
+    starts = itertools.accumulate(runs[:-1], initial=0)
+    places = [Within(column - start, run - lanes + 1) for start, run in zip(starts, runs, strict=True)]
+    openings = [f"{'else ' * (n > 0)}if ({code.holds([place]) or 'true'})" for n, place in enumerate(places)]
+    for part, run, place, opening in zip(concat.args, runs, places, openings, strict=True):
+        with code.block(opening):
+            for lane, index in enumerate(indices):
+                code.assume(concat, index, code.at_flat(part, row * run + place.value + lane))
+            yield
+    if any(run % lanes for run in runs):
+        with code.block("else"):  # a thread across a seam
+            yield
 
 
 def _stacked_rows(group: Group, target: Target) -> int:

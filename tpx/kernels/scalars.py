@@ -112,6 +112,10 @@ class Scalars:
         self._provided.add(node)
         self._known[node, flat.at({})] = code
 
+    def assume(self, node: Node, index: Index, code: str) -> None:
+        """Give one element's value for the rest of the current block."""
+        self._known[node, index] = code
+
     def integer(self, expr: Expr) -> str:
         parts = [self._atom(atom) + (f" * {factor}" if factor != 1 else "") for atom, factor in expr.terms]
         parts += [str(expr.constant)] if expr.constant or not parts else []
