@@ -164,13 +164,11 @@ class Bench:
         return self._workers[-1], pending.pop(0)
 
     def _time(self, cases: Sequence[Case], deadline: float) -> Iterator[Outcome]:
-        for case in cases:
-            if (case.row, case.peer) not in self._built:
-                continue
+        for place, case in enumerate(case for case in cases if (case.row, case.peer) in self._built):
             worker, facts = self._built[case.row, case.peer]
-            if time.time() < deadline:
-                worker.ask(case)
-                timing = worker.answer(min(TIMING_SECONDS, deadline + GRACE_SECONDS - time.time()))
-            else:
-                timing = {"missing": "not timed by the deadline"}
+            timing: dict[str, Any] = {"missing": "not timed by the deadline"}
+            for _ in range(1 if place else 2):  # the very first timing finds the card's clock low
+                if time.time() < deadline:
+                    worker.ask(case)
+                    timing = worker.answer(min(TIMING_SECONDS, deadline + GRACE_SECONDS - time.time()))
             yield Outcome(case.row, case.peer, facts | timing)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from tpx.vulkan.executor import VulkanExecutor
 
 TIMED_MILLISECONDS = 2.0
-WARM_UP_SECONDS = 0.15  # a GPU raises its clock only under load
+WARM_UP_SECONDS = 0.2  # a GPU raises its clock only under load
 FINALISTS = 3  # the least of many noisy times is too low, so the best are timed again
 FINAL_ROUNDS = 5
 CLEAR_WIN = 0.97  # a smaller gain over the default is noise
@@ -71,12 +71,16 @@ class _Contest:
             self._built_together = device.pipelines.build(list(kernels), None)
         self.default = start(device, self._plans[tilings[0]], self._inputs)
         self.default_is_right = is_right(self.default, self._expected)
-        began = perf_counter()
-        while perf_counter() < began + WARM_UP_SECONDS:
+        self._warm_up(WARM_UP_SECONDS)
+
+    def _warm_up(self, seconds: float) -> None:
+        end = perf_counter() + min(seconds, WARM_UP_SECONDS)
+        while perf_counter() < end:
             microseconds(self.default)
 
     def race(self, tiling: Tiling, rounds: int = 1) -> _Race | None:
         """None for a tiling that is of no use."""
+        began = perf_counter()
         try:
             executor = start(self._device, self._plans[tiling], self._inputs)
         except DeviceError:
@@ -84,6 +88,7 @@ class _Contest:
         with contextlib.closing(executor):
             if not is_right(executor, self._expected):
                 return None
+            self._warm_up(perf_counter() - began)  # the clock falls while a large result is checked
             ratios, defaults = [], [microseconds(self.default)]
             for _ in range(rounds):
                 taken = microseconds(executor)
