@@ -70,6 +70,12 @@ def test_empty_windows_are_told_from_the_shapes(expression):
     assert has_empty_windows(product) == (program()["y"] == 0).any()
 
 
+@pytest.mark.parametrize(("padding", "kernel"), [(2, "direct kernel"), (3, "register kernel")])
+def test_empty_windows_keep_off_the_kernel_that_would_recompute_them(padding, kernel):
+    text = f"x: f32[32, 256, 28, 28] = 1\nw: f32[256, 256, 3, 3] = 1\noutput(conv2d(x, w, padding={padding}))"
+    assert any(kernel in d.label for level, _ in walk(plan_of(text).process) for d in level.dispatches)
+
+
 LOOPS = {
     "u = u * 0.9 + sin(u + i)": 8,
     "u = (roll(u, 1) + u[::-1] + pad(u, 1)[2:, 1:-1]) / 3 + i": 2,

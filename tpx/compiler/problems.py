@@ -75,13 +75,12 @@ def problem_of(case: Case, target: Target, precision: str) -> Problem:
         return problem
     pending = (x for x, prepared in zip(node.args, case.prepared, strict=True) if not prepared)
     packed = sum(x.size for x in pending if packing.as_half(x) is None)
-    # A result with no terms cannot outweigh any slack, so each would be recomputed.
-    splits_well = problem.depth >= packing.LEAST_DEPTH and not has_empty_windows(node)
-    packable = (halves or splits_well) and packing.vector_labels(node, precision)
+    packable = (halves or problem.depth >= packing.LEAST_DEPTH) and packing.vector_labels(node, precision)
     return problem._replace(
         pieces=(first, second),
         packed_elements=packed if packable else None,
         packs_terms=packing.term_label(node, precision) is not None,
+        empty_windows=has_empty_windows(node),
     )
 
 

@@ -17,6 +17,8 @@ DEEP = 64  # terms, from which matrix units pay for their splitting
 
 
 def _is_outrun(kind: str, kinds: list[str], problem: Problem, levels: float) -> bool:
+    if kind in ("packed", "direct") and problem.empty_windows and 2 in problem.pieces:
+        return True  # a result with no terms cannot outweigh any slack, so each would be recomputed
     if kind == "packed":  # halves that it can take as they lie need no level of their own
         return "register" in kinds and (problem.linked > 0 or problem.pieces != (1, 1))
     if kind == "thread":
