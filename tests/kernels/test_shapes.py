@@ -25,6 +25,10 @@ CASES = {
     "odd rows": ("softmax(a), argmax(a, axis=1), var(a, axis=1)", {"a": (301, 77)}),
     "long rows": ("softmax(a), argmin(a, axis=1)", {"a": (3, 20004)}),
     "short rows": ("softmax(a), argmax(a, axis=1), log_softmax(a.T)", {"a": (3001, 10)}),
+    "rows of a few": (
+        "softmax(a), log_softmax(a[:, :3]), argmax(a[2:], axis=1), f16(var(a[1:], axis=1))",
+        {"a": (33004, 6)},
+    ),
     "columns": ("sum(a, axis=0), softmax(a, axis=0)", {"a": (300, 412)}),
     "tall columns": ("sum(a, axis=0), max(a, axis=0)", {"a": (40001, 3)}),
     "middle axes": ("sum(a, axis=(0, 2)), min(a, axis=1), any(a > 3, axis=2)", {"a": (9, 21, 35)}),

@@ -18,6 +18,8 @@ from tpx.target import Target
 
 HELD_ELEMENTS = 32  # that a thread keeps in registers between passes
 SHARED_ROWS = 4  # an innermost kept axis up to this long stays in one thread, which shares its work
+SHARED_NEIGHBOURS = 8  # likewise, where its elements lie side by side in memory
+SHORT_ROW = 6  # elements that one thread stores at once; threads that store more waste cache sectors
 
 
 class Layout(NamedTuple):
@@ -80,12 +82,15 @@ def _layout(group: Group, first: Node, revisits: bool, target: Target) -> Layout
         (n for a, n in reversed(list(enumerate(group.shape))) if a not in group.axes and n > 1), 1
     )
     loaded = sum(node.size for node in group.inputs)
-    if innermost <= SHARED_ROWS and group.size >= target.busy_threads:
+    stores_elements = not group.row_members.issuperset(group.outputs)
+    if innermost <= (SHARED_NEIGHBOURS if across else SHARED_ROWS) and group.size >= target.busy_threads:
         per_thread, across = innermost, False
     elif across and rows % 4 == 0 and group.size >= 4 * target.busy_threads:
         # Holding four rows takes a large team, which only wide stores repay.
-        held_for_nothing = revisits and group.row_members.issuperset(group.outputs) and not target.software
+        held_for_nothing = revisits and not stores_elements and not target.software
         per_thread = 1 if held_for_nothing else 4
+    elif not across and stores_elements and columns <= SHORT_ROW and group.size >= 4 * target.busy_threads:
+        width = columns
     if group.size >= 16 * max(loaded, target.busy_threads):  # pairs of small inputs: rows share their loads
         extra = math.gcd(rows // per_thread, 4)
         per_thread, across = per_thread * (extra if per_thread * extra <= 12 else 1), False
@@ -94,7 +99,7 @@ def _layout(group: Group, first: Node, revisits: bool, target: Target) -> Layout
     neighbours = min(power_of_two_above(bundles), 8 if per_thread > 1 else 16) if across else 1
     wanted = target.busy_threads / bundles / (4 if steps <= CHAIN else 1)
     if not target.software:
-        wanted = max(wanted, 1 if across else min(steps / 4, 32) if steps > 8 else 1)
+        wanted = max(wanted, 1 if across else min(steps / 4, 32) if steps > 8 else 1 + stores_elements)
         if revisits or not across:
             most = 1024 if revisits else 512 if per_thread == 1 else 128
             wanted = max(wanted, min(columns * per_thread / (HELD_ELEMENTS // 2), most))
