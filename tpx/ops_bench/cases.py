@@ -61,7 +61,7 @@ class Case(NamedTuple):
 
 def _shrunk(size: str, divisor: int) -> Extents:
     pairs = zip(SIZES[size], SIZES["small"], strict=True)
-    return Extents(*(max(extent // divisor, least) | (size == "odd") for extent, least in pairs))
+    return Extents(*(max(extent // divisor, min(extent, least)) | (size == "odd") for extent, least in pairs))
 
 
 def _variants(expression: str, gradient: bool, divisor: int) -> Iterator[Case]:
