@@ -83,11 +83,15 @@ def _layout(group: Group, first: Node, revisits: bool, target: Target) -> Layout
     )
     loaded = sum(node.size for node in group.inputs)
     stores_elements = not group.row_members.issuperset(group.outputs)
-    if innermost <= (SHARED_NEIGHBOURS if across else SHARED_ROWS) and group.size >= target.busy_threads:
+    # Holding several rows takes a large team, which only wide stores repay.
+    held_for_nothing = revisits and not stores_elements and not target.software
+    column = variable("column", columns)
+    interleaved = (position(column) or ZERO).step(column) <= SHARED_NEIGHBOURS
+    in_words = all(node.itemsize == 4 for node in group.inputs)
+    shared = SHARED_NEIGHBOURS if across and in_words and not held_for_nothing else SHARED_ROWS
+    if innermost <= shared and (interleaved or not across) and group.size >= target.busy_threads:
         per_thread, across = innermost, False
     elif across and rows % 4 == 0 and group.size >= 4 * target.busy_threads:
-        # Holding four rows takes a large team, which only wide stores repay.
-        held_for_nothing = revisits and not stores_elements and not target.software
         per_thread = 1 if held_for_nothing else 4
     elif not across and stores_elements and columns <= SHORT_ROW and group.size >= 4 * target.busy_threads:
         width = columns
