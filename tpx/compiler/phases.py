@@ -10,6 +10,7 @@ from collections.abc import Mapping
 
 from tpx.compiler.kinds import stored
 from tpx.compiler.lower_reductions import is_turned, memory_order
+from tpx.compiler.problems import bare_problem
 from tpx.ir.contraction import Link, contract, extents, unlinked
 from tpx.ir.graph import Key, rewrite
 from tpx.ir.movement import concat, flip, replaced, reshape, slice_axis, windows
@@ -17,6 +18,7 @@ from tpx.ir.node import Node, constant
 from tpx.target import Target
 
 WORTH_LEVELS = 1.5  # that the zeros must cost, since joining phases may take a level
+TILE_ROWS = 16
 
 
 def without_transposed(roots: Mapping[Key, Node], target: Target) -> dict[Key, Node]:
@@ -45,16 +47,27 @@ def _plain(node: Node) -> Node:
     if link is None:
         return node
     sizes, axis = extents(node), result.index(link.wide)
-
-    def meets(phase: int) -> tuple[int, int]:
-        """How many taps, and how far ahead of its own position its first input lies."""
-        ahead, first_tap = divmod(phase + link.padding, link.stride)
-        return len(range(first_tap, sizes[link.tap], link.stride)), ahead
-
-    classes = itertools.groupby(range(link.stride), meets)
-    joined = concat([_phases(node, link, list(phases), *key) for key, phases in classes], axis + 1)
+    classes, extra = _classes(link, sizes[link.tap]), link.padding % link.stride
+    longer = link._replace(padding=link.padding - extra)
+    # A few more results in fewer products, which pays where each would leave most of a tile empty.
+    if len(_classes(longer, sizes[link.tap])) < len(classes) and min(bare_problem(node)[1:3]) < TILE_ROWS:
+        shape = replaced(node.shape, axis, sizes[link.wide] + extra)
+        links = [longer if other is link else other for other in links]
+        whole = _plain(contract(node.args[0], node.args[1], node.attrs["labels"], shape, links))
+        return slice_axis(whole, axis, extra, sizes[link.wide])
+    joined = concat([_phases(node, link, phases, *key) for key, phases in classes], axis + 1)
     whole = reshape(joined, replaced(node.shape, axis, joined.shape[axis] * link.stride))
     return slice_axis(whole, axis, 0, sizes[link.wide])
+
+
+def _classes(link: Link, taps: int) -> list[tuple[tuple[int, int], list[int]]]:
+    """The phases by how many taps they meet, and how far ahead of their position their first input lies."""
+
+    def meets(phase: int) -> tuple[int, int]:
+        ahead, first_tap = divmod(phase + link.padding, link.stride)
+        return len(range(first_tap, taps, link.stride)), ahead
+
+    return [(key, list(phases)) for key, phases in itertools.groupby(range(link.stride), meets)]
 
 
 def _phases(node: Node, link: Link, phases: list[int], taps: int, ahead: int) -> Node:
