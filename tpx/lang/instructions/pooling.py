@@ -1,6 +1,8 @@
 """Pooling: reductions over sliding windows."""
 
 import math
+from functools import reduce
+from itertools import accumulate
 from typing import NamedTuple
 
 from tpx.dtypes import FLOATS, Shape
@@ -15,6 +17,8 @@ from tpx.lang.instructions.reduction import average, reduced, total
 from tpx.lang.operands import RANGES, accumulator, from_accumulator
 from tpx.lang.registry import instruction
 from tpx.lang.values import expected, shown
+
+MOST_TAPS_AT_ONCE = 16
 
 
 class Slide(NamedTuple):
@@ -31,24 +35,35 @@ class Slide(NamedTuple):
         return (self.places - 1) * self.stride + self.size
 
 
+def pool_of(x: Node, rank: int, window: Shape, stride: Shape | None, padding: Shape) -> "Pool":
+    need_rank(x, rank, f"a tensor with at least {rank} axes to pool")
+    sizes = per_axis("window", window, rank, 1)
+    strides = sizes if stride is None else per_axis("stride", stride, rank, 1)
+    slides = []
+    settings = zip(sizes, strides, per_axis("padding", padding, rank, 0), strict=True)
+    for axis, (size, step, border) in enumerate(settings, x.ndim - rank):
+        if 2 * border > size:
+            raise ProgramError(f"the padding {border} is more than half of the window {size}")
+        if size > x.shape[axis] + 2 * border or x.shape[axis] == 0:
+            raise ProgramError(f"the window {list(sizes)} is larger than {shown(x)}")
+        slides.append(Slide(axis, size, step, border, (x.shape[axis] + 2 * border - size) // step + 1))
+    return Pool(x.shape[:-rank], slides)
+
+
 class Pool:
-    def __init__(self, x: Node, rank: int, window: Shape, stride: Shape | None, padding: Shape) -> None:
-        need_rank(x, rank, f"a tensor with at least {rank} axes to pool")
-        sizes = per_axis("window", window, rank, 1)
-        strides = sizes if stride is None else per_axis("stride", stride, rank, 1)
-        self.slides: list[Slide] = []
-        settings = zip(sizes, strides, per_axis("padding", padding, rank, 0), strict=True)
-        for axis, (size, step, border) in enumerate(settings, x.ndim - rank):
-            if 2 * border > size:
-                raise ProgramError(f"the padding {border} is more than half of the window {size}")
-            if size > x.shape[axis] + 2 * border or x.shape[axis] == 0:
-                raise ProgramError(f"the window {list(sizes)} is larger than {shown(x)}")
-            self.slides.append(
-                Slide(axis, size, step, border, (x.shape[axis] + 2 * border - size) // step + 1)
-            )
-        self.sizes = sizes
-        self.taps = tuple(range(x.ndim, x.ndim + rank))  # the axes that run through a window
-        self.shape = (*x.shape[:-rank], *(slide.places for slide in self.slides))
+    def __init__(self, leading: Shape, slides: list[Slide]) -> None:
+        self.slides, self.sizes = slides, tuple(slide.size for slide in slides)
+        self.shape = (*leading, *(slide.places for slide in slides))
+        self.taps = tuple(len(self.shape) + n for n in range(len(slides)))  # the axes through a window
+
+    def stages(self, given: Shape) -> list["Pool"]:
+        """Large windows that overlap go an axis at a time: the last first, so that ties fall the same way."""
+        taps = math.prod(self.sizes)
+        if taps <= MOST_TAPS_AT_ONCE or taps <= 2 * math.prod(slide.stride for slide in self.slides):
+            return [self]
+        still = [Slide(slide.axis, 1, 1, 0, slide.places) for slide in self.slides]
+        moving = reversed([(n, slide) for n, slide in enumerate(self.slides) if slide[1:3] != (1, 1)])
+        return [Pool(given[: slide.axis], [slide, *still[n + 1 :]]) for n, slide in moving]
 
     def windows(self, x: Node, fill: float) -> Node:
         for slide in self.slides:
@@ -89,6 +104,25 @@ class Pool:
         return self.returned(where(first, reshape(dy, spread_out), 0), x.shape)
 
 
+def _peak_gradient(pool: Pool, x: Node, dy: Node) -> Node:
+    stages = pool.stages(x.shape)
+    if len(stages) == 1:
+        return pool.peak_gradient(x, dy)
+    operands = accumulate(stages[:-1], lambda x, stage: stage.peaks("max", x), initial=x)
+    g = cast(dy, accumulator(dy.dtype))
+    for stage, operand in reversed(list(zip(stages, operands, strict=True))):
+        g = stage.peak_gradient(operand, g)
+    return from_accumulator(g, dy.dtype)
+
+
+def _means(x: Node, pool: Pool) -> Node:
+    def rule(g: Node, y: Node, x: Node) -> tuple[Node]:
+        share = reshape(g / math.prod(pool.sizes), pool.shape + (1,) * len(pool.taps))
+        return (pool.returned(broadcast(share, pool.shape + pool.sizes), x.shape),)
+
+    return alias(average(pool.windows(x, 0), pool.taps, keepdims=False), [x], rule)
+
+
 def _define_pooling(rank: int) -> None:
     axes = f"the last {('axis', 'two axes', 'three axes')[rank - 1]}"
 
@@ -96,8 +130,9 @@ def _define_pooling(rank: int) -> None:
         GROUP, f"max_pool{rank}d", f"The maximum of each window over {axes}. `stride` defaults to `window`."
     )
     def max_pool(x: Node, window: Ints, stride: Ints | None = None, padding: Ints = (0,)) -> Node:
-        pool = Pool(x, rank, window, stride, padding)
-        return alias(pool.peaks("max", x), [x], lambda g, y, x: (pool.peak_gradient(x, g),))
+        pool = pool_of(x, rank, window, stride, padding)
+        peaks = reduce(lambda x, stage: stage.peaks("max", x), pool.stages(x.shape), x)
+        return alias(peaks, [x], lambda g, y, x: (_peak_gradient(pool, x, g),))
 
     @instruction(
         GROUP,
@@ -107,20 +142,15 @@ def _define_pooling(rank: int) -> None:
     def max_pool_grad(
         x: Node, dy: Node, window: Ints, stride: Ints | None = None, padding: Ints = (0,)
     ) -> Node:
-        pool = Pool(x, rank, window, stride, padding)
+        pool = pool_of(x, rank, window, stride, padding)
         if dy.shape != pool.shape:
             raise expected(f"a dy in the pooled shape {list(pool.shape)}", dy)
-        return pool.peak_gradient(x, dy)
+        return _peak_gradient(pool, x, dy)
 
     @instruction(GROUP, f"avg_pool{rank}d", f"The mean of each window over {axes}. Padding counts, as zeros.")
     def avg_pool(x: Node, window: Ints, stride: Ints | None = None, padding: Ints = (0,)) -> Node:
-        pool = Pool(x, rank, window, stride, padding)
-
-        def rule(g: Node, y: Node, x: Node) -> tuple[Node]:
-            share = reshape(g / math.prod(pool.sizes), pool.shape + (1,) * rank)
-            return (pool.returned(broadcast(share, pool.shape + pool.sizes), x.shape),)
-
-        return in_f32(x, lambda x: alias(average(pool.windows(x, 0), pool.taps, keepdims=False), [x], rule))
+        stages = pool_of(x, rank, window, stride, padding).stages(x.shape)
+        return in_f32(x, lambda x: reduce(_means, stages, x))
 
 
 for _rank in (1, 2, 3):
