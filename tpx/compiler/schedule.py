@@ -25,6 +25,7 @@ def assign_levels(tasks: list[Task], target: Target) -> None:
     """As early as possible, except that heavy kernels queue in program order, which shortens lifetimes."""
     needs, last_heavy = dependencies(tasks), -1
     placed: set[Task] = set()
+    queued: set[Task] = set()
     for root in tasks:
         stack = [root]
         while stack:
@@ -38,6 +39,12 @@ def assign_levels(tasks: list[Task], target: Target) -> None:
                 task.level = 1 + max((other.level for other in needs[task]), default=-1)
                 if task.group.kind != "loop" and seconds(task, target) > HEAVY_LEVELS * target.level_seconds:
                     task.level = last_heavy = max(task.level, last_heavy + 1)
+                    queued.add(task)
+    # An operand that is split for a queued kernel takes no memory until that kernel's turn comes.
+    first_readers = {x: task for task in sorted(tasks, key=lambda task: -task.level) for x in needs[task]}
+    for task, reader in first_readers.items():
+        if task.group.kind == "presplit" and reader in queued and task not in queued:
+            task.level = reader.level - 1
 
 
 def _can_overwrite(group: Group, carry: Node, value: Node) -> bool:
