@@ -1,6 +1,7 @@
 """Long sequences are attended to in blocks of queries."""
 
 import numpy as np
+import pytest
 
 import tpx
 from tests.oracle import random_inputs
@@ -8,14 +9,15 @@ from tpx.lang.instructions import library
 
 TEXT = """
 q: f32[2, 11, 4]
-k: f32[13, 4]
+k: f32[keys, 4]
 y = attention(q, k, k * 2, mask=k[:, 0] > -1, causal=True)
 output(y, grad(sum(y * y), k))
 """
 
 
-def test_blocks_give_what_one_pass_gives(monkeypatch):
-    inputs = random_inputs(q=(2, 11, 4), k=(13, 4))
+@pytest.mark.parametrize("keys", [3, 11, 17, 40, 50])
+def test_blocks_give_what_one_pass_gives(keys, monkeypatch):
+    inputs = random_inputs(q=(2, 11, 4), k=(keys, 4))
     whole = tpx.loads(TEXT, device="cpu")(inputs)
     monkeypatch.setattr(library, "SCORES_AT_ONCE", 1)
     monkeypatch.setattr(library, "LEAST_QUERIES", 4)

@@ -1,6 +1,7 @@
 """Layers and losses of neural networks."""
 
 import math
+from collections.abc import Iterator
 
 from tpx.dtypes import F32, FLOATS, Shape
 from tpx.errors import ProgramError
@@ -28,6 +29,7 @@ from tpx.lang.values import expected, shown
 GROUP = "library"
 SCORES_AT_ONCE = 1 << 25
 LEAST_QUERIES = 256
+CAUSAL_SHARES = (4, 2, 1)  # early queries see only that part of the keys; each is a kernel of its own
 
 
 @instruction(GROUP)
@@ -136,17 +138,28 @@ def attention(
     # Queries go in blocks, so that the scores take memory in proportion to the length and not to its square.
     heads = math.prod(broadcast_shapes(q.shape[:-2], k.shape[:-2]))
     block = max(SCORES_AT_ONCE // max(heads * keys, 1), LEAST_QUERIES)
-    if queries <= block:
+    if queries <= block or v.shape[-2] != keys:  # the product reports the mismatch
         return cast(_attend(q, k, v, mask, 0 if causal else None, factor), result_type)
     if mask is not None:
         mask = broadcast(mask, broadcast_shapes(mask.shape, (queries, keys)))
     parts = []
-    for first in range(0, queries, block):
-        count = min(block, queries - first)
+    for first, count, seen in _blocks(queries, keys, block, causal):
         own_q = slice_axis(q, q.ndim - 2, first, count)
-        own_mask = mask and slice_axis(mask, mask.ndim - 2, first, count)
-        parts.append(_attend(own_q, k, v, own_mask, first if causal else None, factor))
+        own_k, own_v = (slice_axis(x, x.ndim - 2, 0, seen) for x in (k, v))
+        own_mask = mask and slice_axis(slice_axis(mask, mask.ndim - 2, first, count), mask.ndim - 1, 0, seen)
+        parts.append(_attend(own_q, own_k, own_v, own_mask, first if causal else None, factor))
     return cast(concat(parts, parts[0].ndim - 2), result_type)
+
+
+def _blocks(queries: int, keys: int, block: int, causal: bool) -> Iterator[tuple[int, int, int]]:
+    """Each one's first query, its queries and its keys. With fewer keys, it takes more queries."""
+    first = 0
+    for share in CAUSAL_SHARES if causal else [1]:
+        seen = keys // share
+        end = queries if share == 1 else min(seen, queries) if seen >= block else 0
+        for start in range(first, end, block * share):
+            yield start, min(block * share, end - start), seen
+        first = end
 
 
 def _attend(
