@@ -84,7 +84,7 @@ def main():
     parser.add_argument("--json", type=Path, required=True, help="gets every row")
     parser.add_argument("--only", action="append", default=[], help="words that a case's name must have")
     parser.add_argument("--divisor", type=int, default=1, help="shrinks the large extents")
-    parser.add_argument("--seconds", type=float, default=60, help="start no case after this long")
+    parser.add_argument("--seconds", type=float, default=180, help="start no case after this long")
     arguments, rows, began = parser.parse_args(), [], time.perf_counter()
     chosen = cases(arguments.only, arguments.divisor)
     random.Random(0).shuffle(chosen)  # a run that is cut short is still a fair sample
