@@ -76,6 +76,14 @@ def test_empty_windows_keep_off_the_kernel_that_would_recompute_them(padding, ke
     assert any(kernel in d.label for level, _ in walk(plan_of(text).process) for d in level.dispatches)
 
 
+@pytest.mark.parametrize(("padding", "is_direct"), [(0, True), (1, False)])
+def test_a_split_that_is_all_padding_keeps_off_the_direct_kernel(padding, is_direct):
+    text = "x: f32[16, 16, 40, 40, 40] = 1\nw: f32[16, 16, 3, 3, 3] = 1\n"
+    text += f"n = {38 + 2 * padding}\ndy: f32[16, 16, n, n, n] = 1\n"
+    plan = plan_of(text + f"output(grad(sum(conv3d(x, w, padding={padding}) * dy), w))")
+    assert any("direct" in d.label for level, _ in walk(plan.process) for d in level.dispatches) == is_direct
+
+
 LOOPS = {
     "u = u * 0.9 + sin(u + i)": 8,
     "u = (roll(u, 1) + u[::-1] + pad(u, 1)[2:, 1:-1]) / 3 + i": 2,

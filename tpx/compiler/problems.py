@@ -9,6 +9,7 @@ from tpx.compiler.strides import how_it_lies, lines_touched, taps_first, vector_
 from tpx.dtypes import F32
 from tpx.ir.contraction import contract, extents, has_empty_windows, linked_labels, roles, unlinked
 from tpx.ir.node import Node
+from tpx.kernels.candidates import LONGEST_LOOP
 from tpx.kernels.tiling import LEAST_SPLIT_DEPTH, Problem
 from tpx.target import Target
 
@@ -80,8 +81,15 @@ def problem_of(case: Case, target: Target, precision: str) -> Problem:
         pieces=(first, second),
         packed_elements=packed if packable else None,
         packs_terms=packing.term_label(node, precision) is not None,
-        empty_windows=has_empty_windows(node),
+        empty_windows=has_empty_windows(node) or _has_empty_splits(node, problem),
     )
+
+
+def _has_empty_splits(node: Node, problem: Problem) -> bool:
+    """Whether a filter's gradient is so long that the first split of its terms meets nothing but padding."""
+    splits = -(-problem.depth // LONGEST_LOOP)
+    outermost = (link for link in node.attrs["links"][:1] if link.tap in node.attrs["labels"][2])
+    return any(link.padding * splits >= extents(node)[link.narrow] * link.stride for link in outermost)
 
 
 def is_long(problem: Problem, target: Target) -> bool:

@@ -83,9 +83,10 @@ def has_empty_windows(node: Node) -> bool:
         offsets = np.arange(sizes[link.tap]) * link.dilation - link.padding
         if link.narrow in result:
             places, label = np.array([[0], [sizes[link.narrow] - 1]]) * link.stride + offsets, link.wide
-        else:  # gaps repeat with the stride
-            ends = np.r_[: min(link.stride, sizes[link.wide]), sizes[link.wide] - 1]
-            steps, between = np.divmod(ends[:, None] - offsets, link.stride)
+        elif link.stride > sizes[link.tap] or math.gcd(link.stride, link.dilation) > 1:
+            return False
+        else:
+            steps, between = np.divmod(np.array([[0], [sizes[link.wide] - 1]]) - offsets, link.stride)
             places, label = np.where(between, -1, steps), link.narrow
         return bool(((places >= 0) & (places < sizes[label])).any(axis=1).all())
 

@@ -31,7 +31,7 @@ class Problem(NamedTuple):
     prepared: str = ""  # the operands that depend on weights alone, so that laying them out anew is free
     filters: str = ""  # the one that is laid out anew in any case
     lines: int = 0  # of the cache, under a subgroup's load of eight windows by four single terms
-    empty_windows: bool = False  # some results have no terms but padding
+    empty_windows: bool = False  # some results, or splits of them, have no terms but padding
 
     @staticmethod
     def from_json(fields: list[Any]) -> "Problem":
