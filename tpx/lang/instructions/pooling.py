@@ -1,7 +1,7 @@
 """Pooling: reductions over sliding windows."""
 
+import functools
 import math
-from functools import reduce
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -131,7 +131,7 @@ def _define_pooling(rank: int) -> None:
     )
     def max_pool(x: Node, window: Ints, stride: Ints | None = None, padding: Ints = (0,)) -> Node:
         pool = pool_of(x, rank, window, stride, padding)
-        peaks = reduce(lambda x, stage: stage.peaks("max", x), pool.stages(x.shape), x)
+        peaks = functools.reduce(lambda x, stage: stage.peaks("max", x), pool.stages(x.shape), x)
         return alias(peaks, [x], lambda g, y, x: (_peak_gradient(pool, x, g),))
 
     @instruction(
@@ -150,7 +150,7 @@ def _define_pooling(rank: int) -> None:
     @instruction(GROUP, f"avg_pool{rank}d", f"The mean of each window over {axes}. Padding counts, as zeros.")
     def avg_pool(x: Node, window: Ints, stride: Ints | None = None, padding: Ints = (0,)) -> Node:
         stages = pool_of(x, rank, window, stride, padding).stages(x.shape)
-        return in_f32(x, lambda x: reduce(_means, stages, x))
+        return in_f32(x, lambda x: functools.reduce(_means, stages, x))
 
 
 for _rank in (1, 2, 3):
