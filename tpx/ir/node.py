@@ -175,8 +175,15 @@ class Node:
 
 def constant(value: Number, dtype: DType, shape: Shape = ()) -> Node:
     """A tensor filled with `value`, rounded to `dtype`."""
+    return Node("constant", (), shape, dtype, value=_rounded(value, dtype, str(value)))
+
+
+@lru_cache(maxsize=1024)
+def _rounded(value: Number, dtype: DType, _spelling: str) -> Number:
+    """The spelling keeps -0.0 apart from 0.0, which compares equal."""
     with np.errstate(over="ignore"):
-        return Node("constant", (), shape, dtype, value=np.dtype(dtype.numpy).type(value).item())
+        rounded: Number = np.dtype(dtype.numpy).type(value).item()
+    return rounded
 
 
 @lru_cache(maxsize=1024)
