@@ -23,3 +23,13 @@ def test_blocks_give_what_one_pass_gives(keys, monkeypatch):
     monkeypatch.setattr(library, "LEAST_QUERIES", 4)
     for name, blocked in tpx.loads(TEXT, device="cpu")(inputs).items():
         np.testing.assert_allclose(blocked, whole[name], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "arguments", ["ones((1, 4)), ones((1, 4)), ones(5) > 0", "ones((9, 4)), ones((10, 4))"]
+)
+def test_blocks_do_not_cut_away_a_mismatch_of_keys(arguments, monkeypatch):
+    monkeypatch.setattr(library, "SCORES_AT_ONCE", 1)
+    monkeypatch.setattr(library, "LEAST_QUERIES", 4)
+    with pytest.raises(tpx.ProgramError, match="attention"):
+        tpx.loads(f"output(attention(ones((11, 4)), {arguments}))", device="cpu")()

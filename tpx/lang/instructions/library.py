@@ -146,7 +146,9 @@ def attention(
     for first, count, seen in _blocks(queries, keys, block, causal):
         own_q = slice_axis(q, q.ndim - 2, first, count)
         own_k, own_v = (slice_axis(x, x.ndim - 2, 0, seen) for x in (k, v))
-        own_mask = mask and slice_axis(slice_axis(mask, mask.ndim - 2, first, count), mask.ndim - 1, 0, seen)
+        own_mask = mask and slice_axis(mask, mask.ndim - 2, first, count)
+        if own_mask and seen < keys:
+            own_mask = slice_axis(own_mask, own_mask.ndim - 1, 0, seen)
         parts.append(_attend(own_q, own_k, own_v, own_mask, first if causal else None, factor))
     return cast(concat(parts, parts[0].ndim - 2), result_type)
 
