@@ -2,7 +2,6 @@
 
 import math
 import re
-from time import perf_counter
 from typing import Self
 
 from tpx import resources
@@ -12,7 +11,7 @@ from tpx.executor import Signature
 from tpx.kernels.spirv import compile_glsl
 from tpx.plan import Dispatch, Kernel, Level, Plan, Range
 from tpx.target import Target
-from tpx.tuning.search import WARM_UP_SECONDS, microseconds
+from tpx.tuning.search import WARM_UP_SECONDS, microseconds, warm_up
 from tpx.vulkan.executor import VulkanExecutor
 
 THREADS = 128
@@ -44,10 +43,7 @@ class Roofs:
         self.flops_per_second = 1e6 * flops / microseconds(self._fma, TIMED_MILLISECONDS)
 
     def warm_up(self, seconds: float = WARM_UP_SECONDS) -> None:
-        """Load the device, so that its clock rises or stays up."""
-        end = perf_counter() + seconds
-        while perf_counter() < end:
-            self._fma.process(4)
+        warm_up(lambda: self._fma.process(4), seconds)
 
     def __enter__(self) -> Self:
         return self

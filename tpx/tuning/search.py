@@ -2,7 +2,7 @@
 
 import contextlib
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -49,6 +49,13 @@ def microseconds(executor: "VulkanExecutor", milliseconds: float = TIMED_MILLISE
     return min(executor.process(times).execute_ms for _ in range(3)) * 1e3 / times
 
 
+def warm_up(load: Callable[[], object], seconds: float) -> None:
+    """Keep the device busy, so that its clock rises or stays up."""
+    end = perf_counter() + seconds
+    while perf_counter() < end:
+        load()
+
+
 def shortlist(problem: Problem, choices: Choices, effort: int) -> list[Tiling]:
     """The default, an earlier winner, and then the cost model's favourites."""
     target = choices.target
@@ -71,12 +78,7 @@ class _Contest:
             self._built_together = device.pipelines.build(list(kernels), None)
         self.default = start(device, self._plans[tilings[0]], self._inputs)
         self.default_is_right = is_right(self.default, self._expected)
-        self._warm_up(WARM_UP_SECONDS)
-
-    def _warm_up(self, seconds: float) -> None:
-        end = perf_counter() + min(seconds, WARM_UP_SECONDS)
-        while perf_counter() < end:
-            microseconds(self.default)
+        warm_up(lambda: microseconds(self.default), WARM_UP_SECONDS)
 
     def race(self, tiling: Tiling, rounds: int = 1) -> _Race | None:
         """None for a tiling that is of no use."""
@@ -88,7 +90,8 @@ class _Contest:
         with contextlib.closing(executor):
             if not is_right(executor, self._expected):
                 return None
-            self._warm_up(perf_counter() - began)  # the clock falls while a large result is checked
+            # The clock falls while a large result is checked.
+            warm_up(lambda: microseconds(self.default), min(perf_counter() - began, WARM_UP_SECONDS))
             ratios, defaults = [], [microseconds(self.default)]
             for _ in range(rounds):
                 taken = microseconds(executor)
