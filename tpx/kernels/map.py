@@ -85,11 +85,11 @@ def _runs(concat: Node) -> list[int]:
 
 def _long_concat(group: Group, target: Target) -> Node | None:
     """One whose parts are worth a branch each. Without that, every thread loads from all of them."""
-    inlined = _inlined(group) if group.size >= 2 * target.busy_threads else []
-    if not inlined or len(inlined) > MOST_REPEATED or _has_windows(group):
+    if group.size < 2 * target.busy_threads or len(inlined := _inlined(group)) > MOST_REPEATED:
         return None
     joins = (node for node in inlined if node.op == "concat" and node.shape == group.shape)
-    return next((node for node in joins if min(_runs(node)) >= LONG_RUN), None)
+    concat = next((node for node in joins if min(_runs(node)) >= LONG_RUN), None)
+    return concat if concat and not _has_windows(group) else None
 
 
 def _in_each_part(code: Scalars, concat: Node, first: Expr, indices: list[Index]) -> Iterator[None]:

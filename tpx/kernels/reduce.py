@@ -75,6 +75,10 @@ def _layout(group: Group, first: Node, revisits: bool, target: Target) -> Layout
     def position(column: Expr) -> Expr | None:
         return access.main_position(group.inputs, first.args[0], group.index(variable("row", rows), column))
 
+    def interleaved() -> bool:
+        column = variable("column", columns)
+        return (position(column) or ZERO).step(column) <= SHARED_NEIGHBOURS
+
     width = per_thread = 1
     if not across and columns % 4 == 0 and group.size >= target.busy_threads // 4:
         width = 4 if access.is_vector(lambda i: position(variable("quad", columns // 4) * 4 + i)) else 1
@@ -85,11 +89,9 @@ def _layout(group: Group, first: Node, revisits: bool, target: Target) -> Layout
     stores_elements = not group.row_members.issuperset(group.outputs)
     # Holding several rows takes a large team, which only wide stores repay.
     held_for_nothing = revisits and not stores_elements and not target.software
-    column = variable("column", columns)
-    interleaved = (position(column) or ZERO).step(column) <= SHARED_NEIGHBOURS
     in_words = all(node.itemsize == 4 for node in group.inputs)
     shared = SHARED_NEIGHBOURS if across and in_words and not held_for_nothing else SHARED_ROWS
-    if innermost <= shared and (interleaved or not across) and group.size >= target.busy_threads:
+    if innermost <= shared and group.size >= target.busy_threads and (not across or interleaved()):
         per_thread, across = innermost, False
     elif across and rows % 4 == 0 and group.size >= 4 * target.busy_threads:
         per_thread = 1 if held_for_nothing else 4
