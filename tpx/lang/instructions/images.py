@@ -195,7 +195,8 @@ def _bilinear(planes: Node, u: Node, v: Node) -> Node:
 def texture(x: Node, uv: Node) -> Node:
     """Bilinear lookup in [c, h, w] at points [..., 2] of the unit square, giving [c, ...]. `u` runs across
     and `v` down; pixel centres lie at `(i + 0.5) / n`, and the edges continue outward. The device's
-    sampler does it where it can, with 8-bit weights; the gradient is that of exact weights."""
+    sampler does it where it can, with 8-bit weights, unless the points are few and the image is large.
+    The gradient is that of exact weights."""
     if x.ndim != 3 or 0 in x.shape[1:]:
         raise expected("an image [c, h, w] with at least one pixel", x)
     if uv.shape[-1:] != (2,):
