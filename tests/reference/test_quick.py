@@ -6,7 +6,7 @@ import pytest
 import tpx
 from tests.kernels.test_maths import UNARY, assert_accurate, evaluate, landmarks, spread
 from tests.oracle import assert_matches_float64, random_inputs
-from tpx.reference.quick import sums
+from tpx.reference.quick import products
 
 # Over x, and over `odd`, which has ties, NaN and infinities.
 EXPRESSIONS = [
@@ -24,6 +24,8 @@ EXPRESSIONS = [
     "dilate(x, (1, 2)), x.T[[3, 0]], x.T[argmax(x[0, 0])]",
     "x @ x[0, 0], x[0, :, 0] @ x[0], x[0].T @ x[0, :, 0], x[0] @ x[1].T, x[0].T @ x[1], x[0, 0] @ x[0, 1]",
     "x[0, :9, :40] @ x[1, :40, :5], x[0, 0, :40] @ x[1, :40, :5], x[0, :9, :7] @ x[0, 0, :7]",
+    "[einsum(how, x[0, :k, :4], x[1, :k, :5]) for k in (6, 40) for how in ('ki,kj->ji', 'ki,kj->ij')]",
+    "x[0, :40, :9].T @ x[1, :40, :5], (x[0, :9, :40] @ x[1, :5, :40].T).T, sum(x.reshape(-1)[::3])",
     "conv2d(x, x[:, None, :3, :3], groups=3), conv1d(x, x[:, :, :2])",
     "conv_transpose2d(x[:, :9, :7], x[:, :4, :12].reshape(3, 4, 3, 4), None, (2, 3), 1, 1, dilation=(2, 1))",
     "conv_transpose1d(i32(x[:, :6]), i32(x[0, :6, :6].reshape(6, 2, 3) * 9), stride=4, padding=5, groups=2)",
@@ -41,8 +43,25 @@ def test_expressions(expressions):
     assert_matches_float64(text, "cpu", inputs | {"odd": odd})
 
 
+def test_scalars_follow_the_rules_of_tensors():
+    text = """x: f32[n]\nk: i32[n]
+def each(a, b):
+    return stack([a // b, a % b, abs(a), minimum(a, b), maximum(a, b), where(a < b, a, b), a <= b, a != b])
+def pairs(v):
+    return stack([each(v[i], v[j]) for i in range(n) for j in range(n)])
+output(floats=pairs(x), integers=pairs(k))"""
+    inputs = {"x": np.float32([0, -7, 2, np.nan, np.inf]), "k": np.int32([0, -7, 2, -1, -(2**31)])}
+    assert_matches_float64(text, "cpu", inputs)
+
+
 def test_assignments_to_slices():
     text = "x: f32[6, 7]\ny = z = x\ny[1:-1, ::-2] = x[:4, :4] * 2\nz[2] = 5\noutput(x, y, z)"
+    assert_matches_float64(text, "cpu", random_inputs(x=(6, 7)))
+
+
+@pytest.mark.parametrize("start", ["zeros((6, 7))", "broadcast_to(x[0], (6, 7))"])
+def test_assignments_to_slices_of_a_tensor_that_is_not_stored(start):
+    text = f"x: f32[6, 7]\ny = z = {start}\ny[1:3, 2:] = x[:2, :5]\nz[4] = x[1, 1]\noutput(y, z)"
     assert_matches_float64(text, "cpu", random_inputs(x=(6, 7)))
 
 
@@ -72,4 +91,4 @@ def test_a_matrix_times_a_vector_keeps_the_bound(rows, terms):
 
 def test_the_self_test_notices_a_single_chain(monkeypatch):
     monkeypatch.setattr(np, "matmul", lambda matrix, vector: np.cumsum(matrix * vector, 1)[:, -1])
-    assert sums.dot_product_lanes.__wrapped__() == pytest.approx(1, abs=0.01)
+    assert products.dot_product_lanes.__wrapped__() == pytest.approx(1, abs=0.01)

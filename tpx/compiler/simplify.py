@@ -6,7 +6,7 @@ import numpy as np
 
 from tpx.compiler.kinds import LEAVES, reduced_count, stored
 from tpx.dtypes import F16, F32
-from tpx.ir.graph import Key, postorder, rewrite, without_dead_carries
+from tpx.ir.graph import Key, merging, postorder, rewrite, without_dead_carries
 from tpx.ir.movement import concat, reshape, transpose
 from tpx.ir.node import Node, apply, broadcast, broadcast_shapes, constant, originating, where
 from tpx.ir.table import ELEMENTWISE, PRIMITIVES
@@ -131,13 +131,7 @@ def _simplified(node: Node) -> Node:
 
 
 def simplify(roots: Mapping[Key, Node], across_instructions: bool) -> dict[Key, Node]:
-    unique: dict[object, Node] = {}
-
-    def merge(node: Node) -> Node:
-        attrs = repr(node.attrs["value"]) if node.op == "constant" else tuple(node.attrs.items())
-        owner = None if across_instructions or node.op in LEAVES else node.origin
-        return unique.setdefault((node.op, node.args, node.shape, node.dtype, attrs, owner), node)
-
+    merge = merging(lambda node: None if across_instructions or node.op in LEAVES else node.origin)
     # A rule may build several nodes, which only the second walk merges.
     return without_dead_carries(rewrite(rewrite(roots, lambda node: merge(_simplified(node))), merge))
 

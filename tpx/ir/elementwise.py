@@ -16,6 +16,7 @@ from tpx.ir.node import Node, apply, cast, where
 from tpx.ir.primitive import PRIMITIVES, GradientRule, Primitive
 
 REAL_FUNCTIONS: dict[str, str] = {}  # of one operand, each with its line in the manual
+UFUNCS: dict[str, np.ufunc] = {}  # the meanings that NumPy has ready
 
 
 def _define(
@@ -29,6 +30,8 @@ def _define(
     """`every` is the GLSL for the types that `glsl` does not name."""
     common = dict.fromkeys(("float", "int", "bool"), every) if every else {}
     PRIMITIVES[name] = Primitive(lambda _, *arrays: numpy(*arrays), gradient, common | glsl, cost)
+    if isinstance(numpy, np.ufunc):
+        UFUNCS[name] = numpy
 
 
 def _function(

@@ -84,6 +84,17 @@ def rewrite(roots: Mapping[Key, Node], rule: Callable[[Node], Node]) -> dict[Key
     return {key: new[root] for key, root in roots.items()}
 
 
+def merging(apart: Callable[[Node], object] = lambda _: None) -> Callable[[Node], Node]:
+    """A rule for `rewrite` that makes one of equal nodes, unless `apart` gives different things for them."""
+    unique: dict[object, Node] = {}
+
+    def merge(node: Node) -> Node:
+        attrs = repr(node.attrs["value"]) if node.op == "constant" else tuple(node.attrs.items())
+        return unique.setdefault((node.op, node.args, node.shape, node.dtype, attrs, apart(node)), node)
+
+    return merge
+
+
 def loop_body(loop: Node) -> list[Node]:
     """What each iteration computes, operands first."""
     region, following = loop.attrs["region"], (value for _, value in carries(loop).values())

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,13 @@ from tpx.reference.lifetimes import last_uses, updates_in_place
 # (loop, iterations done, its carries by slot)
 LoopObserver = Callable[[Node, int, Mapping[int, Array]], None]
 Meaning = Callable[..., Any]  # a node's value, from those of its operands
+
+
+class Step(NamedTuple):
+    node: Node
+    meaning: Meaning
+    fetch: Callable[[Any], Sequence[Array]]  # its operands, from all the values
+    dead: Sequence[Node]  # the values that are then dead
 
 
 def _is_stop_flag(node: Node) -> bool:
@@ -58,13 +65,12 @@ class Evaluator:
     def _rewritten(self, outputs: Mapping[str, Node]) -> dict[str, Node]:
         return rewrite(outputs, _plain)
 
-    def _step(self, node: Node) -> tuple[Node, Meaning, Callable[[Any], Sequence[Array]], Sequence[Node]]:
-        """The node, its meaning, how to fetch its operands, and the values that are then dead."""
+    def _step(self, node: Node) -> Step:
         if node.op in ("loop", "result") or not node.args:
-            return node, self._meaning(node), lambda _: (), ()
+            return Step(node, self._meaning(node), lambda _: (), ())
         first, *others = node.args
         fetch = itemgetter(first, *others) if others else lambda values: (values[first],)
-        return node, self._meaning(node), fetch, self._dead_after.get(node, ())
+        return Step(node, self._meaning(node), fetch, self._dead_after.get(node, ()))
 
     def _run(self, region: Region | None) -> None:
         values = self._values
@@ -96,6 +102,11 @@ class Evaluator:
         return np.asarray(value).astype(self._real if node.dtype == F32 else node.dtype.numpy, copy=False)
 
     def _loop(self, loop: Node) -> None:
+        self._iterate(loop)
+        for value in self._dead_after.get(loop, ()):
+            del self._values[value]
+
+    def _iterate(self, loop: Node) -> None:
         region, slots, values = loop.attrs["region"], carries(loop), self._values
         state = self._carried[region] = {slot: values[first] for slot, (first, _) in slots.items()}
         updates = [(slot, following) for slot, (_, following) in slots.items()]
@@ -110,8 +121,6 @@ class Evaluator:
                 self._observer(loop, iteration + 1, state)
             if state.get(region.stop_slot) or state.get(region.fault_slot):
                 break
-        for value in self._dead_after.get(loop, ()):
-            del values[value]
 
 
 def _compact(x: Array) -> Array:

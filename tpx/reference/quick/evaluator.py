@@ -3,32 +3,50 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from tpx.ir.graph import rewrite
-from tpx.ir.indexing import overwrite
+from tpx.ir.graph import merging, rewrite
 from tpx.ir.node import Node
 from tpx.ir.table import ELEMENTWISE
 from tpx.reference.evaluator import Evaluator, Meaning
-from tpx.reference.quick import functions, moves, ordering, sums, transposed
+from tpx.reference.quick import draws, functions, moves, ordering, products, sums, transposed
+from tpx.reference.quick.listing import LoopFunction, written_out
 
-RULES = (moves.in_fewer_moves, moves.as_overlay, ordering.as_leading, functions.before_broadcasting)
+Rule = Callable[[Node], Node | None]
+
+# Equal nodes are merged after the first rules, since the later ones make attributes that have no hash.
+FIRST_RULES = (draws.as_words, moves.as_gather, functions.before_broadcasting)
+LATER_RULES = (
+    moves.as_pick,
+    moves.as_stack,
+    moves.as_put,
+    moves.as_overlay,
+    ordering.as_leading,
+    products.as_small,
+)
 # Each gives the meaning of a node, or None. It is asked once, however often a loop runs the node.
 SHORT_CUTS: dict[str, Callable[[Node], Meaning | None]] = {
     **dict.fromkeys(ELEMENTWISE, functions.elementwise),
     "argsort": ordering.argsort,
     "constant": functions.scalar,
-    "contract": sums.product,
+    "contract": products.product,
     "gather": moves.gather,
     "overlap_add": transposed.overlap_add,
     "overlay": moves.overlay,
+    "pick": moves.pick,
+    "random_words": draws.words,
     "reduce": sums.reduction,
     "reshape": moves.reshape,
     "slice": moves.cut,
+    "small_product": products.small,
     "sort": ordering.sort,
+    "stack": moves.stack,
+    "transpose": moves.transpose,
+    "update": moves.update,
+    "widen": products.widen,
 }
 
 
-def _quickened(node: Node) -> Node:
-    for rule in RULES:
+def _by_first_that_fits(rules: tuple[Rule, ...], node: Node) -> Node:
+    for rule in rules:
         if replacement := rule(node):
             return replacement
     return node
@@ -37,13 +55,23 @@ def _quickened(node: Node) -> Node:
 class QuickEvaluator(Evaluator):
     def __init__(self, outputs: Mapping[str, Node]) -> None:
         super().__init__(outputs, "float32")
+        self._functions: dict[Node, LoopFunction | None] = {}
 
     def _rewritten(self, outputs: Mapping[str, Node]) -> dict[str, Node]:
         plain = super()._rewritten(rewrite(outputs, transposed.without_gaps))  # which drops the links
-        return rewrite(plain, _quickened)
+        merged = rewrite(rewrite(plain, partial(_by_first_that_fits, FIRST_RULES)), merging())
+        return rewrite(merged, partial(_by_first_that_fits, LATER_RULES))
 
     def _meaning(self, node: Node) -> Meaning:
         if node in self._in_place:
-            return partial(overwrite, node)
+            return moves.update_in_place(node)
         short_cut = SHORT_CUTS[node.op](node) if node.op in SHORT_CUTS else None
         return short_cut or super()._meaning(node)
+
+    def _iterate(self, loop: Node) -> None:
+        if loop not in self._functions:
+            self._functions[loop] = written_out(loop, self._steps, self._in_place, QuickEvaluator)
+        if function := self._functions[loop]:
+            self._carried[loop.attrs["region"]] = function(self._values, self._observer)
+        else:
+            super()._iterate(loop)

@@ -8,6 +8,7 @@ import numpy as np
 
 from tpx.dtypes import F16, F32, I32, U8, Array
 from tpx.ir import special
+from tpx.ir.elementwise import UFUNCS
 from tpx.ir.node import Node, broadcast, broadcast_shapes, constant
 from tpx.ir.sources import iota
 from tpx.ir.table import ELEMENTWISE, PRIMITIVES
@@ -26,7 +27,21 @@ OPERATORS: dict[str, Meaning] = {
     "div": operator.truediv,
     "neg": operator.neg,
 }
-BUILT_IN: dict[str, Meaning] = {"minimum": min, "maximum": max}  # for the clamping of an index
+# On scalars these take a tenth of the time of NumPy's functions.
+ON_SCALARS: dict[str, Meaning] = {
+    "abs": abs,
+    "and": operator.and_,
+    "equal": operator.eq,
+    "floordiv": operator.floordiv,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "mod": operator.mod,
+    "not": operator.invert,
+    "not_equal": operator.ne,
+    "or": operator.or_,
+    "where": lambda condition, a, b: a if condition else b,
+}
+ON_INTEGERS: dict[str, Meaning] = {"minimum": min, "maximum": max}  # scalars, likewise; NaN would be lost
 
 
 def scalar(node: Node) -> Meaning | None:
@@ -39,18 +54,18 @@ def before_broadcasting(node: Node) -> Node | None:
     """NumPy broadcasts by itself, so the operands stay small, and so does the result while it can."""
     if node.op not in ELEMENTWISE:
         return None
-    operands = tuple(map(_narrow, node.args))
+    operands = tuple(map(narrow, node.args))
     shape = broadcast_shapes(*(x.shape for x in operands))
     return broadcast(Node(node.op, operands, shape, node.dtype), node.shape)
 
 
-def _narrow(x: Node) -> Node:
+def narrow(x: Node) -> Node:
     if x.op == "constant":
         return constant(x.attrs["value"], x.dtype)
     if x.op == "iota":
         axis = x.attrs["axis"]
         return iota((x.shape[axis],) + (1,) * (x.ndim - 1 - axis), 0)
-    return _narrow(x.args[0]) if x.op == "broadcast" else x
+    return narrow(x.args[0]) if x.op == "broadcast" else x
 
 
 def elementwise(node: Node) -> Meaning | None:
@@ -58,25 +73,31 @@ def elementwise(node: Node) -> Meaning | None:
         return None
     if node.op in OPERATORS:
         return OPERATORS[node.op]
-    if node.op in BUILT_IN and node.dtype == I32 and not node.ndim:
-        return BUILT_IN[node.op]
+    if not node.ndim and (meaning := _on_scalars(node)):
+        return meaning
     if node.op == "pow" and is_filled(node.args[1], 2):
         return lambda x, _: x * x
     if node.op == "pow" and is_filled(node.args[1], 3):
         return lambda x, _: x * x * x
     if node.op == "cast" and node.args[0].dtype in (I32, F32) and node.dtype in (U8, I32):
-        return _in_blocks(node, functools.partial(_to_integers, node))
+        return in_blocks(node, functools.partial(_to_integers, node))
     if node.op == "where" and node.dtype == F32 and node.args[1].ndim and is_filled(node.args[2], 0):
         return lambda mask, x, _: (x.view(np.int32) * mask).view(np.float32)  # `np.where` branches
-    if node.op == "random_bits" and _has_a_block_a_row(node):
-        return _in_blocks(node, _random_bits)
     if node.op in FUNCTIONS:
-        return _in_blocks(node, FUNCTIONS[node.op])
+        return in_blocks(node, FUNCTIONS[node.op])
     plain, dtype = PRIMITIVES[node.op].numpy, np.dtype(node.dtype.numpy)
+    if node.op in UFUNCS and all(x.dtype == F32 for x in node.args):
+        return UFUNCS[node.op]
     return lambda *operands: np.asarray(plain(node, *operands), dtype)
 
 
-def _in_blocks(node: Node, function: Meaning) -> Meaning:
+def _on_scalars(node: Node) -> Meaning | None:
+    if node.op == "cast" and node.dtype == F32:
+        return np.float32
+    return ON_SCALARS.get(node.op) or (ON_INTEGERS.get(node.op) if node.dtype == I32 else None)
+
+
+def in_blocks(node: Node, function: Meaning) -> Meaning:
     """Cuts along the longest axis, where operands either have all of it or broadcast."""
     if node.size <= BLOCK:
         return lambda *operands: np.asarray(function(*operands), node.dtype.numpy)
@@ -121,20 +142,6 @@ def _atanh_of_erf(x: Array, scale: float = 1) -> Array:
     total += others[-1]
     total *= x
     return total
-
-
-def _has_a_block_a_row(draw: Node) -> bool:
-    """Whether the blocks run along the first axis, and the choice among their words along the others."""
-    block, *shared, word = draw.args
-    return (
-        block.shape[:1] == (block.size,) and block.ndim == word.ndim + 1 and not any(x.ndim for x in shared)
-    )
-
-
-def _random_bits(*operands: Array) -> Array:
-    *counter, word = operands
-    words = np.stack(special.philox_words(*counter), -1, dtype=np.int32, casting="unsafe").reshape(-1, 4)
-    return words.take(word, 1)
 
 
 FUNCTIONS: dict[str, Meaning] = {

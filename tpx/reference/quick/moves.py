@@ -1,5 +1,6 @@
 """Short cuts for primitives that move elements."""
 
+from functools import partial
 from operator import itemgetter, methodcaller
 
 import numpy as np
@@ -7,12 +8,16 @@ import numpy as np
 from tpx.dtypes import Array
 from tpx.ir import indexing, movement
 from tpx.ir.movement import along
-from tpx.ir.node import Node, constant
+from tpx.ir.node import Node, broadcast, constant
 from tpx.reference.evaluator import Meaning
 
 
 def reshape(node: Node) -> Meaning:
     return methodcaller("reshape", node.shape)
+
+
+def transpose(node: Node) -> Meaning:
+    return methodcaller("transpose", node.attrs["axes"])
 
 
 def cut(node: Node) -> Meaning:
@@ -32,7 +37,7 @@ def gather(node: Node) -> Meaning:
     return take
 
 
-def in_fewer_moves(node: Node) -> Node | None:
+def as_gather(node: Node) -> Node | None:
     """A loop's `x[i]` is a window of one element, reshaped. A gather at the scalar does the same."""
     if node.op == "reshape" and node.args[0].op == "reshape":
         return movement.reshape(node.args[0].args[0], node.shape)
@@ -43,6 +48,59 @@ def in_fewer_moves(node: Node) -> Node | None:
     return None
 
 
+def as_pick(node: Node) -> Node | None:
+    """Likewise `x[2]` is a slice, reshaped."""
+    if node.op != "reshape" or node.args[0].op != "slice":
+        return None
+    cut, axis = node.args[0], node.args[0].attrs["axis"]
+    if cut.shape[axis] != 1 or node.shape != movement.replaced(cut.shape, axis):
+        return None
+    return Node("pick", cut.args, node.shape, node.dtype, axis=axis, place=cut.attrs["start"])
+
+
+def pick(node: Node) -> Meaning:
+    axis, place = node.attrs["axis"], node.attrs["place"]
+    return itemgetter((*[slice(None)] * axis, place) if axis else place)
+
+
+def _is_wrapped_scalar(x: Node) -> bool:
+    return x.op == "reshape" and not x.args[0].ndim
+
+
+def as_stack(node: Node) -> Node | None:
+    if node.op == "concat" and node.ndim == 1 and all(map(_is_wrapped_scalar, node.args)):
+        return Node("stack", tuple(x.args[0] for x in node.args), node.shape, node.dtype)
+    return None
+
+
+def stack(node: Node) -> Meaning:
+    dtype = np.dtype(node.dtype.numpy)
+    return lambda *scalars: np.array(scalars, dtype)
+
+
+def as_put(node: Node) -> Node | None:
+    """An `update` of one row, which has no axis for it and an index within the range."""
+    if node.op != "update" or node.attrs["axis"] or node.args[1].shape[0] != 1:
+        return None
+    x, part, start = node.args
+    row = movement.reshape(part.args[0] if part.op == "reshape" else part, part.shape[1:])
+    return node.with_args((x, row, indexing.clamped(start, x.shape[0] - 1)), one_row=True)
+
+
+def put_row(x: Array, row: Array, index: Array) -> Array:
+    x[index] = row
+    return x
+
+
+def update_in_place(node: Node) -> Meaning:
+    return put_row if "one_row" in node.attrs else partial(indexing.overwrite, node)
+
+
+def update(node: Node) -> Meaning:
+    in_place = update_in_place(node)
+    return lambda x, part, start: in_place(x.copy(), part, start)
+
+
 def as_overlay(node: Node) -> Node | None:
     """One copy for a border on several axes, and for an assignment to slices, which masks a spread part."""
     if node.op == "spread":
@@ -50,13 +108,14 @@ def as_overlay(node: Node) -> Node | None:
         places = {axis: along(axis, node.attrs["start"], part.shape[axis], node.attrs["step"])[axis]}
         if part.op == "overlay" and is_filled(part.args[0], fill) and axis not in part.attrs["places"]:
             part, places = part.args[1], part.attrs["places"] | places
+        part = part.args[0] if _is_wrapped_scalar(part) else part
         background = constant(fill, node.dtype, node.shape)
         return Node("overlay", (background, part), node.shape, node.dtype, places=places)
     if node.op == "where" and node.args[0].op == node.args[1].op == "overlay":
         mask, spread, background = node.args
         is_block = is_filled(mask.args[0], False) and is_filled(mask.args[1], True)
-        if is_block and mask.attrs == spread.attrs:
-            return spread.with_args((background, spread.args[1]))
+        if is_block and mask.attrs == spread.attrs and mask.shape == spread.shape == node.shape:
+            return spread.with_args((broadcast(background, node.shape), spread.args[1]))
     return None
 
 

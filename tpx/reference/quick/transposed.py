@@ -27,7 +27,7 @@ def without_gaps(node: Node) -> Node:
     products = contract(node.args[0], node.args[1], (a, b, labels), tuple(sizes[label] for label in labels))
     by_axis = {result.index(link.wide): link for link in links}
     shape = tuple(by_axis[axis].reach(sizes) if axis in by_axis else n for axis, n in enumerate(node.shape))
-    total = Node("overlap_add", (products,), shape, node.dtype, links=by_axis)
+    total = Node("overlap_add", (products,), shape, node.dtype, links=tuple(by_axis.items()))
     for axis, link in by_axis.items():
         total = pad(total, axis, -link.padding, node.shape[axis] + link.padding - shape[axis])
     return total
@@ -39,7 +39,7 @@ def overlap_add(node: Node) -> Meaning:
     places = {}
     for taps in itertools.product(*map(range, shape[: len(links)])):
         key = [slice(None)] * node.ndim
-        for tap, (axis, link) in zip(taps, links.items(), strict=True):
+        for tap, (axis, link) in zip(taps, links, strict=True):
             start = tap * link.dilation
             key[axis] = slice(start, start + shape[len(links) + axis] * link.stride, link.stride)
         places[taps] = tuple(key)
