@@ -12,6 +12,7 @@ START = "x: f32[90, 40]\nv, s, k, t = x[0], x[0, 0], 0, zeros_like(x)"
 BODIES = {
     "rows": "v = t[i] = tanh(x[:40] @ v / 9 + x[i])",
     "rows from the end": "t[-1 - i] = x[89 - i][::-1] + v[3]; v = v / 2 + x.T[:, i] + x[i, (i * 7) % 40]",
+    "columns": "t[:, i % 40] = x[:, argmin(v)] + x[:, i // 2]; v = x[:40, randint(9, (2, 3))][:, 1, 2]",
     "rows that were just written": "t[i + 1] = t[i] / 2 + x[i]; s = s + t[i + 1, 2]",
     "windows": "v = v / 2 + sum(x[i : i + 3], axis=0) + x[i][[3, 1, 3]][2] + x[stack([i, i // 2])][1]",
     "draws": "v = v / 2 + randn(40) + x[randint(90, 5)][3] * rand(()); k = k + permutation(7)[2]",

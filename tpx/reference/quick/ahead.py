@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from tpx.dtypes import I32, Array
+from tpx.ir.indexing import gather
 from tpx.ir.loops import COUNTER_SLOT
-from tpx.ir.movement import reshape
+from tpx.ir.movement import replaced, reshape, transpose
 from tpx.ir.node import Node
 from tpx.ir.sources import placeholder
 from tpx.ir.table import ELEMENTWISE
@@ -71,7 +72,12 @@ class Ahead:
             for i, x in enumerate(node.args):
                 if x in self.nodes:
                     operands[i] = reshape(operands[i], (self._length, *[1] * (node.ndim - x.ndim), *x.shape))
-        elif "axis" in attrs and node.args[0] in self.nodes:
+        elif node.op == "gather" and node.args[1] in self.nodes:
+            axis = attrs["axis"]
+            return transpose(
+                gather(operands[0], operands[1], axis), (axis, *replaced(range(len(shape)), axis))
+            )
+        elif "axis" in attrs:
             attrs = attrs | {"axis": attrs["axis"] + 1}
         return Node(node.op, tuple(operands), shape, node.dtype, **attrs)
 
@@ -82,8 +88,8 @@ def _following_the_counter(body: Sequence[Node]) -> list[Node]:
         varying = [arg.region is node.region for arg in node.args]
         if node.op == "carry":
             stacks = node.attrs["slot"] == COUNTER_SLOT
-        elif node.op == "gather":  # the iterations' axis must come out first
-            stacks = varying == [True, False] or (varying == [False, True] and node.attrs["axis"] == 0)
+        elif node.op == "gather":
+            stacks = not all(varying)
         else:
             stacks = node.op in BROADCASTING or node.op in ("reshape", "slice", "pick")
         is_ready = all(x in early for x in itertools.compress(node.args, varying))

@@ -79,12 +79,12 @@ def stack(node: Node) -> Meaning:
 
 
 def as_put(node: Node) -> Node | None:
-    """An `update` of one row, which has no axis for it and an index within the range."""
-    if node.op != "update" or node.attrs["axis"] or node.args[1].shape[0] != 1:
+    """An `update` of one line, which has no axis for it and an index within the range."""
+    if node.op != "update" or node.args[1].shape[axis := node.attrs["axis"]] != 1:
         return None
     x, part, start = node.args
-    row = movement.reshape(part.args[0] if part.op == "reshape" else part, part.shape[1:])
-    return node.with_args((x, row, indexing.clamped(start, x.shape[0] - 1)), one_row=True)
+    line = movement.reshape(part.args[0] if part.op == "reshape" else part, movement.replaced(x.shape, axis))
+    return node.with_args((x, line, indexing.clamped(start, x.shape[axis] - 1)), one_line=True)
 
 
 def put_row(x: Array, row: Array, index: Array) -> Array:
@@ -93,7 +93,15 @@ def put_row(x: Array, row: Array, index: Array) -> Array:
 
 
 def update_in_place(node: Node) -> Meaning:
-    return put_row if "one_row" in node.attrs else partial(indexing.overwrite, node)
+    before = (slice(None),) * node.attrs["axis"]
+
+    def put_line(x: Array, line: Array, index: Array) -> Array:
+        x[*before, index] = line
+        return x
+
+    if "one_line" in node.attrs:
+        return put_line if before else put_row
+    return partial(indexing.overwrite, node)
 
 
 def update(node: Node) -> Meaning:

@@ -6,6 +6,7 @@ NumPy may add in one long chain, so it gets pieces in which any order keeps the 
 import functools
 import itertools
 import math
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,9 @@ def reduction(node: Node) -> Meaning | None:
         return _sum_in_pieces(node)
     if kind in COMBINE:
         return functools.partial(COMBINE[kind].reduce, axis=axes, dtype=x.dtype.numpy)
+    if len(axes) == 1:
+        find = methodcaller(kind, *axes)
+        return lambda x: np.int32(find(x))
     return None
 
 
