@@ -171,4 +171,6 @@ class Bench:
                 if time.time() < deadline:
                     worker.ask(case)
                     timing = worker.answer(min(TIMING_SECONDS, deadline + GRACE_SECONDS - time.time()))
+                    if "missing" in timing:
+                        break
             yield Outcome(case.row, case.peer, facts | timing)

@@ -18,6 +18,8 @@ PEERS = """
             os._exit(1)
         if peer == "hangs":
             time.sleep(600)
+        if peer == "is slow":
+            return Built(lambda times: time.sleep(600))
         return Built(lambda times: time.sleep(times / 1000), facts={"subject": subject})
 """
 
@@ -35,6 +37,14 @@ def test_failures_are_reported_and_the_rest_is_timed(tmp_path, monkeypatch):
         "hangs": "Overrun: not built by the deadline",
         "late": "not started by the deadline",
     }
+
+
+def test_an_overrun_of_the_first_timing_is_reported_as_one(tmp_path, monkeypatch):
+    (tmp_path / "faulty_peers.py").write_text(textwrap.dedent(PEERS))
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("benchmarks.harness.TIMING_SECONDS", 0.1)
+    [outcome] = Bench(1, 60, 120).run([Case("row", "is slow", "faulty_peers", 7)])
+    assert outcome.facts["missing"] == "overran its deadline"
 
 
 def test_ratios_are_to_the_fastest_peer_of_the_same_precision():
