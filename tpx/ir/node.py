@@ -45,6 +45,7 @@ class Region:
     copies: int = 1  # of the program's own body in this one
 
 
+_NO_REGIONS: frozenset[Region] = frozenset()  # shared, since even an empty one is larger than a node
 _origin: ContextVar[Origin] = ContextVar("origin", default=Origin("program"))  # noqa: B039 (immutable)
 
 
@@ -76,7 +77,7 @@ class Node:
         self.attrs = attrs
         self.size: int = math.prod(shape)
         self.origin = _origin.get()
-        regions: frozenset[Region] = frozenset()
+        regions = _NO_REGIONS
         for arg in args:
             if not arg.regions <= regions:
                 regions = regions | arg.regions
@@ -210,15 +211,18 @@ def broadcast(x: Node, shape: Shape) -> Node:
 
 
 def _aligned(operands: tuple[Operand, ...], dtype: DType, shape: Shape) -> tuple[Node, ...]:
-    nodes = tuple(broadcast(x, shape) if isinstance(x, Node) else constant(x, dtype, shape) for x in operands)
-    assert all(node.dtype == dtype for node in nodes), nodes
-    return nodes
+    nodes = []
+    for x in operands:
+        node = broadcast(x, shape) if isinstance(x, Node) else constant(x, dtype, shape)
+        assert node.dtype == dtype, operands
+        nodes.append(node)
+    return tuple(nodes)
 
 
 def apply(op: str, *operands: Operand) -> Node:
     """An elementwise primitive on operands of one dtype, which numbers adopt."""
     nodes = [x for x in operands if isinstance(x, Node)]
-    shape, dtype = broadcast_shapes(*(node.shape for node in nodes)), nodes[0].dtype
+    shape, dtype = broadcast_shapes(*[node.shape for node in nodes]), nodes[0].dtype
     return Node(op, _aligned(operands, dtype, shape), shape, BOOL if op in PREDICATES else dtype)
 
 
