@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -30,6 +31,20 @@ def compile_and_run(device, number, shapes):
 
 def resident_bytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+@pytest.mark.skipif(not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="needs huge pages")
+def test_a_software_drivers_large_arena_asks_for_huge_pages(vulkan):
+    def advised_kilobytes():
+        mappings = re.findall(r"(?ms)^Size: +(\d+).*?^VmFlags:(.*?)$", Path("/proc/self/smaps").read_text())
+        return sum(int(size) for size, flags in mappings if "hg" in flags.split())
+
+    if not vulkan.target.software:
+        pytest.skip("the arena is the device's")
+    gc.collect()
+    before = advised_kilobytes()
+    with tpx.loads("output(ones(1 << 25))", device=vulkan).compile():
+        assert advised_kilobytes() - before >= 1 << 17
 
 
 def test_programs_leave_no_objects_behind(least, driver):

@@ -1,5 +1,8 @@
 """Buffers, and the memory that suits each."""
 
+import ctypes
+import mmap
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +17,7 @@ from tpx.vulkan.context import Context
 LOCAL = vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
 MAPPABLE = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
 CACHED = vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT
+HUGE_PAGES_FROM = 4 << 20  # bytes
 
 
 def memory_type(memory: Any, needs: Any, preferences: Sequence[int]) -> tuple[int, int]:
@@ -24,6 +28,12 @@ def memory_type(memory: Any, needs: Any, preferences: Sequence[int]) -> tuple[in
             if suits and memory.memoryHeaps[kind.heapIndex].size >= needs.size:
                 return i, flags
     raise DeviceError(f"cannot allocate {needs.size:,} bytes: the device has no memory that large")
+
+
+def _ask_for_huge_pages(address: int, size: int) -> None:
+    """A software driver's memory is the process's own, and touching it page by page outlasts most kernels."""
+    start = address - address % mmap.PAGESIZE
+    ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)
 
 
 class Buffer:
@@ -73,6 +83,8 @@ class Buffer:
             pointer = ffi.new("void**")
             check(vk.vkMapMemory(self._device, self.memory, 0, self.size, 0, pointer), doing)
             self.mapped = memoryview(ffi.buffer(pointer[0], self.size))
+            if adapter.target.software and sys.platform == "linux" and self.size >= HUGE_PAGES_FROM:
+                _ask_for_huge_pages(int(ffi.cast("uintptr_t", pointer[0])), self.size)
 
     def window(self, offset: int, dtype: Any, shape: Shape) -> Array:
         """An array over the mapped bytes."""
