@@ -135,6 +135,28 @@ def recurrence(w, x):
     return states
 
 
+def random_walk(x):
+    """It draws other numbers than tpx does, so they are kept small."""
+    for _ in range(2000):
+        x = 0.99 * x + 0.01 + 1e-6 * generator.standard_normal(len(x), np.float32)
+    return x
+
+
+def moving_average(x):
+    mean, means = np.float32(0), np.zeros_like(x)
+    for i in range(len(x)):
+        mean = means[i] = 0.9 * mean + 0.1 * x[i]
+    return means
+
+
+def nearest_first(distances):
+    here, visited = 0, np.zeros(len(distances), np.float32)
+    for i in range(len(distances)):
+        visited[here] = 1000 + i
+        here = np.argmin(distances[here] + visited)
+    return visited
+
+
 def jacobi(u):
     u = u.copy()
     for _ in range(200):
@@ -197,11 +219,15 @@ ROWS = {
     "conjugate_gradient": (lambda: {"a": _banded(2000), "b": normal(2000), "n": 2000}, conjugate_gradient),
     "fit_line": (lambda: {"x": normal(100), "y": normal(100)}, fit_line),
     "recurrence": (lambda: {"w": normal(32, 32) / 9, "x": normal(2000, 32)}, recurrence),
+    "random_walk": (lambda: {"x": normal(16)}, random_walk),
+    "moving_average": (lambda: {"x": normal(20000)}, moving_average),
+    "nearest_first": (lambda: {"distances": abs(normal(500, 500))}, nearest_first),
     "jacobi": (lambda: {"u": normal(256, 256)}, jacobi),
     "variance": (lambda: {"x": normal(2048, 2048)}, lambda x: x.var(0)),
     "max_pool": (lambda: {"x": normal(8, 32, 112, 112)}, max_pool),
     "upsample": (lambda: {"x": normal(4, 64, 32, 32), "w": normal(64, 32, 4, 4)}, upsample),
     "topk": (lambda: {"x": normal(64, 20000)}, top_ten),
+    "histogram": (lambda: {"x": abs(normal(1 << 21)) * 9}, lambda x: np.bincount(np.int32(x), minlength=100)),
     "uniform": (dict, lambda: generator.random(1 << 22, np.float32).mean()),
 }
 # The programs that have no file, without their declarations.
@@ -214,6 +240,18 @@ line""",
 for i in repeat(len(x)):
     h = states[i] = tanh(w @ h + x[i])
 states""",
+    "random_walk": """for i in repeat(2000):
+    x = 0.99 * x + 0.01 + 1e-6 * randn(len(x))
+x""",
+    "moving_average": """m, means = 0.0, zeros_like(x)
+for i in repeat(len(x)):
+    m = means[i] = 0.9 * m + 0.1 * x[i]
+means""",
+    "nearest_first": """here, visited = 0, zeros(len(distances))
+for i in repeat(len(distances)):
+    visited[here] = 1000 + i
+    here = argmin(distances[here] + visited)
+visited""",
     "jacobi": """for i in repeat(200):
     u[1:-1, 1:-1] = 0.25 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:])
 u""",
@@ -221,6 +259,7 @@ u""",
     "max_pool": "max_pool2d(x, 2)",
     "upsample": "conv_transpose2d(x, w, stride=2)",
     "topk": "topk(x, 10)",
+    "histogram": "scatter_add(zeros(100), i32(x), 1)",
     "uniform": "mean(rand(1 << 22))",
 }
 
