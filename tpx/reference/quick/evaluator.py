@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 
+import numpy as np
+
 from tpx.ir.graph import merging, rewrite
 from tpx.ir.node import Node
 from tpx.ir.table import ELEMENTWISE
@@ -15,6 +17,7 @@ Rule = Callable[[Node], Node | None]
 # Equal nodes are merged after the first rules, since the later ones make attributes that have no hash.
 FIRST_RULES = (draws.as_words, moves.as_gather, functions.before_broadcasting)
 LATER_RULES = (
+    functions.as_clip,
     moves.as_pick,
     moves.as_stack,
     moves.as_put,
@@ -26,6 +29,7 @@ LATER_RULES = (
 SHORT_CUTS: dict[str, Callable[[Node], Meaning | None]] = {
     **dict.fromkeys(ELEMENTWISE, functions.elementwise),
     "argsort": ordering.argsort,
+    "clip": lambda _: np.clip,
     "constant": functions.scalar,
     "contract": products.product,
     "gather": moves.gather,

@@ -59,6 +59,16 @@ def before_broadcasting(node: Node) -> Node | None:
     return broadcast(Node(node.op, operands, shape, node.dtype), node.shape)
 
 
+def as_clip(node: Node) -> Node | None:
+    """One pass for two fixed bounds."""
+    if node.op != "minimum" or node.args[0].op != "maximum" or node.size <= BLOCK or node.dtype == F16:
+        return None
+    (x, low), high = node.args[0].args, node.args[1]
+    if low.ndim or high.ndim:
+        return None
+    return Node("clip", (x, low, high), node.shape, node.dtype)
+
+
 def narrow(x: Node) -> Node:
     if x.op == "constant":
         return constant(x.attrs["value"], x.dtype)
@@ -79,6 +89,8 @@ def elementwise(node: Node) -> Meaning | None:
         return lambda x, _: x * x
     if node.op == "pow" and is_filled(node.args[1], 3):
         return lambda x, _: x * x * x
+    if node.op == "pow" and is_filled(node.args[1], 0.5):
+        return lambda x, _: np.sqrt(x)
     if node.op == "cast" and node.args[0].dtype in (I32, F32) and node.dtype in (U8, I32):
         return in_blocks(node, functools.partial(_to_integers, node))
     if node.op == "where" and node.dtype == F32 and node.args[1].ndim and is_filled(node.args[2], 0):

@@ -4,8 +4,9 @@ import numpy as np
 
 from tpx.dtypes import F16, Array
 from tpx.ir.node import Node
-from tpx.ir.table import PRIMITIVES
 from tpx.reference.evaluator import Meaning
+
+SHORT_LINE = 64  # elements, which are sorted sooner than their first few are selected
 
 
 def sort(node: Node) -> Meaning | None:
@@ -25,17 +26,30 @@ def as_leading(node: Node) -> Node | None:
     return None
 
 
-def argsort(node: Node) -> Meaning | None:
-    wanted, descending = node.shape[-1], node.attrs["descending"]
-    if wanted == node.args[0].shape[-1]:
-        return None
+def argsort(node: Node) -> Meaning:
+    wanted, descending, extent = node.shape[-1], node.attrs["descending"], node.args[0].shape[-1]
+
+    def whole(x: Array) -> Array:
+        return _stable_order(x, descending, wanted)
 
     def leading(x: Array) -> Array:
         places = _contenders(x, wanted, descending)
-        order = PRIMITIVES["argsort"].numpy(node, np.take_along_axis(x, places, -1))
-        return np.take_along_axis(places, order[..., :wanted], -1).astype(np.int32)
+        order = whole(np.take_along_axis(x, places, -1))
+        return np.take_along_axis(places, order, -1).astype(np.int32)
 
-    return leading
+    return leading if extent > max(SHORT_LINE, 4 * wanted) else whole
+
+
+def _stable_order(x: Array, descending: bool, wanted: int) -> Array:
+    """Sorts each element with its place as one integer, since NumPy's stable sort is far slower."""
+    if x.dtype.kind == "f":
+        bits = np.add(x, 0, dtype=np.float32).view(np.int32)  # adding makes -0 equal to 0
+        x = np.where(np.isnan(x), np.iinfo(np.int32).max, bits ^ (bits >> 31 & 0x7FFFFFFF))
+    keys = x.astype(np.int64, order="C")
+    keys *= -(1 << 31) if descending else 1 << 31
+    keys |= np.arange(x.shape[-1])
+    keys.sort()
+    return keys[..., :wanted].astype(np.int32) & 0x7FFFFFFF
 
 
 def _contenders(x: Array, wanted: int, descending: bool) -> Array:
