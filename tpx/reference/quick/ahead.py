@@ -18,6 +18,7 @@ LEAST_ITERATIONS = 32  # that repay it, unless the loop draws
 MOST_ITERATIONS = 1024
 MOST_IF_IT_STOPS = 64  # what is computed for iterations after a stop is wasted
 MOST_ELEMENTS = 1 << 16  # of one node, over all the iterations
+MOST_KEPT = 1 << 22  # elements of all the results, likewise
 LARGEST = MOST_ELEMENTS // 4
 BROADCASTING = ELEMENTWISE | {"broadcast", "random_words"}
 
@@ -42,6 +43,7 @@ class Ahead:
             region.count,
             MOST_ITERATIONS if region.stop_slot is None else MOST_IF_IT_STOPS,
             MOST_ELEMENTS // max((node.size for node in early), default=1),
+            1 + MOST_KEPT // (1 + sum(node.size for node in self.results)),
         )
         new = {
             x: x if x.op in ("constant", "iota") else placeholder(str(i), x.shape, x.dtype)
@@ -74,9 +76,8 @@ class Ahead:
                     operands[i] = reshape(operands[i], (self._length, *[1] * (node.ndim - x.ndim), *x.shape))
         elif node.op == "gather" and node.args[1] in self.nodes:
             axis = attrs["axis"]
-            return transpose(
-                gather(operands[0], operands[1], axis), (axis, *replaced(range(len(shape)), axis))
-            )
+            order = (axis, *replaced(range(len(shape)), axis))
+            return transpose(gather(operands[0], operands[1], axis), order)
         elif "axis" in attrs:
             attrs = attrs | {"axis": attrs["axis"] + 1}
         return Node(node.op, tuple(operands), shape, node.dtype, **attrs)
