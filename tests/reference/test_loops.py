@@ -58,14 +58,15 @@ def test_an_index_faults_only_in_an_iteration_that_runs():
         tpx.loads(looped("s = s + x[i, 0]; stop_if(i == 90)", 200), device="cpu")(x=x)
 
 
-def test_many_values_ahead_take_little_memory():
-    body = "\n    for j in range(400): v = v / 2 + x[(i + j) % 90]"
+def test_many_values_ahead_take_little_memory(monkeypatch):
+    monkeypatch.setattr(ahead, "MOST_KEPT", 20_000)
+    body = "\n    for j in range(10): v = v / 2 + x[(i + j) % 90]"
     with tpx.loads(looped(body, 1024), device="cpu").compile(x=np.ones((90, 40))) as run:
         tracemalloc.start()
         run.process()
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-    assert peak < 400 * 1024 * 40 * 4 * 0.75  # of all the rows at once
+    assert peak < 10 * 1024 * 40 * 4 / 2  # of all the rows at once
 
 
 def test_a_loops_small_draws_are_hashed_together(monkeypatch):
