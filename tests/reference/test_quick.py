@@ -24,6 +24,8 @@ EXPRESSIONS = [
     "clip(x, odd[0, 0, 97], 1), clip(u8(x * 99), 3, 70), topk(odd[..., :9], 2), permutation(999)",
     "[topk(y, k, largest=up) for y in (x, odd, i32(odd)) for k in (1, 7, 299) for up in (False, True)]",
     "pad(x, ((1, 0), (0, 0), (2, 3))), pad(pad(x, 1, 5), 1), pad(pad(x, 1), 2), pad(x, 1, x[0, 0, 0])",
+    "[scatter_add(zeros(7), i32(y * 99) % 7 - k, z) for y in [flatten(x)] for k in (0, 3) for z in (1, y)]",
+    "[where(x > k, i32(odd), y) for k in (1, 99) for y in (5, i32(x[0] * 9))], x[0, 0][i32(abs(x))]",
     "dilate(x, (1, 2)), x.T[[3, 0]], x.T[argmax(x[0, 0])]",
     "x @ x[0, 0], x[0, :, 0] @ x[0], x[0].T @ x[0, :, 0], x[0] @ x[1].T, x[0].T @ x[1], x[0, 0] @ x[0, 1]",
     "x[0, :9, :40] @ x[1, :40, :5], x[0, 0, :40] @ x[1, :40, :5], x[0, :9, :7] @ x[0, 0, :7]",

@@ -39,6 +39,7 @@ SHORT_CUTS: dict[str, Callable[[Node], Meaning | None]] = {
     "random_words": draws.words,
     "reduce": sums.reduction,
     "reshape": moves.reshape,
+    "segment_sum": sums.histogram,
     "slice": moves.cut,
     "small_product": products.small,
     "sort": ordering.sort,

@@ -95,6 +95,9 @@ def elementwise(node: Node) -> Meaning | None:
         return in_blocks(node, functools.partial(_to_integers, node))
     if node.op == "where" and node.dtype == F32 and node.args[1].ndim and is_filled(node.args[2], 0):
         return lambda mask, x, _: (x.view(np.int32) * mask).view(np.float32)  # `np.where` branches
+    if node.op == "where" and node.dtype == I32 and node.size > BLOCK:
+        # As in the checks and the wrapping of indices, whose masks are mostly false throughout.
+        return lambda mask, a, b: np.where(mask, a, b) if mask.any() else np.broadcast_to(b, node.shape)
     if node.op in FUNCTIONS:
         return in_blocks(node, FUNCTIONS[node.op])
     plain, dtype = PRIMITIVES[node.op].numpy, np.dtype(node.dtype.numpy)

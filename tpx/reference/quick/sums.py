@@ -15,6 +15,8 @@ from tpx.dtypes import F32, Array
 from tpx.ir.movement import replaced
 from tpx.ir.node import Node
 from tpx.reference.evaluator import Meaning
+from tpx.reference.quick.functions import BLOCK, narrow
+from tpx.reference.quick.moves import is_filled
 
 FEW_TERMS = 27  # NumPy is slow to reduce so few at a time. They are within the bound in any order.
 MANY_RESULTS = 1 << 10
@@ -99,5 +101,22 @@ def _sum_in_pieces(node: Node) -> Meaning:
         whole, rest = np.split(x, [pieces * length], axis)
         sums = whole.reshape(replaced(shape, axis, pieces, length)).sum(axis + 1)
         return np.asarray(sums.sum(axes, np.float64) + rest.sum(axes, np.float64), np.float32)
+
+    return add_up
+
+
+def histogram(node: Node) -> Meaning | None:
+    """A `segment_sum` into few places, in blocks that stay in the cache."""
+    if node.ndim != 1 or node.dtype != F32 or not 0 < node.size <= BLOCK // 8:
+        return None
+    only_counts = is_filled(narrow(node.args[0]), 1)
+
+    def add_up(terms: Array, index: Array) -> Array:
+        total = np.zeros(node.size)
+        for start in range(0, len(index), BLOCK):
+            block = slice(start, start + BLOCK)
+            weights = None if only_counts else terms[block]
+            total += np.bincount(index[block].clip(0, node.size - 1), weights, node.size)
+        return total.astype(np.float32)
 
     return add_up
