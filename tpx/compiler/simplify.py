@@ -1,18 +1,17 @@
 """Merges equal nodes, folds constants and applies algebra that changes no result by more than rounding."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
 from tpx.compiler.kinds import LEAVES, reduced_count, stored
 from tpx.dtypes import F16, F32
-from tpx.ir.graph import Key, merging, postorder, rewrite, without_dead_carries
+from tpx.ir.graph import Key, Rule, by_first_that_fits, merging, postorder, rewrite, without_dead_carries
 from tpx.ir.movement import concat, reshape, transpose
 from tpx.ir.node import Node, apply, broadcast, broadcast_shapes, constant, originating, where
 from tpx.ir.table import ELEMENTWISE, PRIMITIVES
 from tpx.kernels.scalars import neutral
 
-Rule = Callable[[Node], Node | None]
 _MOVES = ("reshape", "transpose", "broadcast", "slice", "skew", "gather")
 
 
@@ -127,7 +126,7 @@ RULES: tuple[Rule, ...] = (_empty, _fold, _merge_views, _drop_neutral, _compute_
 def _simplified(node: Node) -> Node:
     if node.op == "alias":
         return node.args[0]
-    return next((result for rule in RULES if (result := rule(node)) is not None), node)
+    return by_first_that_fits(RULES, node)
 
 
 def simplify(roots: Mapping[Key, Node], across_instructions: bool) -> dict[Key, Node]:

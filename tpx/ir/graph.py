@@ -13,6 +13,7 @@ from tpx.ir.node import Node, Region, originating, where
 from tpx.ir.sources import placeholder
 
 Key = TypeVar("Key")
+Rule = Callable[[Node], Node | None]  # what replaces a node, or None where the rule does not fit
 
 
 @dataclass
@@ -82,6 +83,13 @@ def rewrite(roots: Mapping[Key, Node], rule: Callable[[Node], Node]) -> dict[Key
             for node in nodes:
                 new[node] = rule(node.with_args(tuple([new[arg] for arg in node.args])))
     return {key: new[root] for key, root in roots.items()}
+
+
+def by_first_that_fits(rules: Sequence[Rule], node: Node) -> Node:
+    for rule in rules:
+        if replacement := rule(node):
+            return replacement
+    return node
 
 
 def merging(apart: Callable[[Node], object] = lambda _: None) -> Callable[[Node], Node]:

@@ -5,14 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from tpx.ir.graph import merging, rewrite
+from tpx.ir.graph import by_first_that_fits, merging, rewrite
 from tpx.ir.node import Node
 from tpx.ir.table import ELEMENTWISE
 from tpx.reference.evaluator import Evaluator, Meaning
 from tpx.reference.quick import draws, functions, moves, ordering, products, sums, transposed
 from tpx.reference.quick.listing import LoopFunction, written_out
-
-Rule = Callable[[Node], Node | None]
 
 # Equal nodes are merged after the first rules, since the later ones make attributes that have no hash.
 FIRST_RULES = (draws.as_words, moves.as_gather, functions.before_broadcasting)
@@ -50,13 +48,6 @@ SHORT_CUTS: dict[str, Callable[[Node], Meaning | None]] = {
 }
 
 
-def _by_first_that_fits(rules: tuple[Rule, ...], node: Node) -> Node:
-    for rule in rules:
-        if replacement := rule(node):
-            return replacement
-    return node
-
-
 class QuickEvaluator(Evaluator):
     def __init__(self, outputs: Mapping[str, Node]) -> None:
         super().__init__(outputs, "float32")
@@ -64,8 +55,8 @@ class QuickEvaluator(Evaluator):
 
     def _rewritten(self, outputs: Mapping[str, Node]) -> dict[str, Node]:
         plain = super()._rewritten(rewrite(outputs, transposed.without_gaps))  # which drops the links
-        merged = rewrite(rewrite(plain, partial(_by_first_that_fits, FIRST_RULES)), merging())
-        return rewrite(merged, partial(_by_first_that_fits, LATER_RULES))
+        merged = rewrite(rewrite(plain, partial(by_first_that_fits, FIRST_RULES)), merging())
+        return rewrite(merged, partial(by_first_that_fits, LATER_RULES))
 
     def _meaning(self, node: Node) -> Meaning:
         if node in self._in_place:
