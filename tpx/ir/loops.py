@@ -57,3 +57,8 @@ def carries(loop: Node) -> dict[int, tuple[Node, Node]]:
     """The first and the next value of each slot."""
     slots = loop.attrs["slots"]
     return {slot: (loop.args[i], loop.args[len(slots) + i]) for i, slot in enumerate(slots)}
+
+
+def slot_of(node: Node) -> tuple[Region, int]:
+    """Which loop's carry a `carry` or a `result` node reads."""
+    return (node.args[0] if node.args else node).attrs["region"], node.attrs["slot"]

@@ -12,7 +12,7 @@ from tpx.dtypes import F16, F32, Array
 from tpx.ir.contraction import unlinked
 from tpx.ir.graph import postorder, rewrite, without_dead_carries
 from tpx.ir.indexing import overwrite
-from tpx.ir.loops import carries
+from tpx.ir.loops import carries, slot_of
 from tpx.ir.node import Node, Region
 from tpx.ir.table import ELEMENTWISE, PRIMITIVES
 from tpx.reference.lifetimes import last_uses, updates_in_place
@@ -84,7 +84,7 @@ class Evaluator:
         if node.op == "input":
             return lambda: self._held(node, self._inputs[node.attrs["name"]])
         if node.op in ("carry", "result"):
-            region, slot = (node.args[0] if node.args else node).attrs["region"], node.attrs["slot"]
+            region, slot = slot_of(node)
             return lambda: self._carried[region][slot]
         if node.op == "loop":
             return partial(self._loop, node)

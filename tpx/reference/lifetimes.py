@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from tpx.ir.loops import carries
+from tpx.ir.loops import carries, slot_of
 from tpx.ir.node import Node, Region
 
 Bodies = Mapping[Region | None, list[Node]]  # the nodes of each loop, and those of none, in order
@@ -41,7 +41,7 @@ def updates_in_place(bodies: Bodies) -> set[Node]:
 
     def is_safe(loop: Node, slot: int, update: Node) -> bool:
         old = update.args[0]
-        if old.op != "carry" or (old.attrs["region"], old.attrs["slot"]) != (loop.attrs["region"], slot):
+        if old.op != "carry" or slot_of(old) != (loop.attrs["region"], slot):
             return False
         # A gather makes a copy, while most other nodes may be views of their operands.
         earlier = (x for x in users[old] if x.region is update.region and position[x] < position[update])

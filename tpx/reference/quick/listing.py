@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tpx.dtypes import Array
-from tpx.ir.loops import carries
+from tpx.ir.loops import carries, slot_of
 from tpx.ir.node import Node, Region
 from tpx.reference.evaluator import LoopObserver, Meaning, Step
 from tpx.reference.quick import moves
@@ -76,7 +76,7 @@ class _Listing:
         if node not in self._inside:
             self._fetches[node] = f"{self._variable(node)} = values[{self._global(node)}]"
         elif node.op in ("carry", "result"):
-            return self._variable(((node.args[0] if node.args else node).attrs["region"], node.attrs["slot"]))
+            return self._variable(slot_of(node))
         return self._variable(node)
 
     def _carries(self, loop: Node) -> dict[int | None, str]:
