@@ -43,8 +43,8 @@ void main() {
     }
     barrier();
     for (int digit = LOCAL; digit < {{ digits }}; digit += {{ threads }}) {
-        int slot = fetch_first_slot(GROUP * {{ digits }} + digit);
-        slot_to_place[digit] = fetch_first_place(GROUP * {{ digits }} + digit) - slot;
+        int slot = fetch_first(GROUP * {{ digits }} + digit);
+        slot_to_place[digit] = fetch_first(({{ rows * tiles }} + GROUP) * {{ digits }} + digit) - slot;
         {{ unroll }} for (int other = 0; other < {{ counts }}; other += {{ digits }}) {
             int count = space[other + digit];
             space[other + digit] = slot;

@@ -82,6 +82,10 @@ CASES = {
     ),
     "running sums of tall columns": ("cumsum(reshape(a.T, (-1, 2)), axis=0)", {"a": (301, 68)}),
     "sorting": ("sort(a), argsort(round(a), axis=0), topk(a, 3)", {"a": (3, 5003)}),
+    "sorting short rows": (
+        "[argsort(round(a[:, :n] * 4)) for n in (2, 3, 8, 9, 33, 100, 1024, 2047)]",
+        {"a": (37, 2047)},
+    ),
     "few of many": ("topk(round(a * 4), 5), topk(a[0], 300, largest=False)", {"a": (2, 30011)}),
     "turned over": ("sum(abs(a.T)), var(a.T), max(a.T * 2, axis=1)", {"a": (50001, 6)}),
     "windows": (
@@ -111,6 +115,17 @@ CASES = {
     "scatter into many rows": (
         "scatter_add(b, i32(relu(a[:, 0]) * 1024), a), grad(sum(b.T[:4, i32(a[:, 1] * 8)] * a.T[1:]), b)",
         {"a": (3001, 5), "b": (9001, 5)},
+    ),
+    "scatter into many places": (
+        "[scatter_add(zeros(n, dtype=x.dtype), i32(abs(a) * step) ** k % n, x)"
+        " for n, step, k, x in [(13001, 1024, 1, b), (70000, 16, 3, b), (20000, 4096, 1, i32(b * 64))]],"
+        " scatter_add(zeros(9000), arange(50001) // 6, b), scatter_add(zeros(60001), i32(a[:999] * 8192), 1)",
+        {"a": (50001,), "b": (50001,)},
+    ),
+    "scatter in long lines": (
+        "[grad(sum(take_along_axis(x, i32(y * 1024), axis=k) * y), x)"
+        " for x, y, k in [(a, b, 1), (a.T, b.T, 0), (a, b[:, :99], 1)]]",
+        {"a": (3, 13001), "b": (3, 9001)},
     ),
     "scatter in each line": (
         "[grad(sum(take_along_axis(a, i32(b * 4), axis=k) * b), a) for k in range(3)]",

@@ -1,23 +1,21 @@
 """Rewrites scatters without float atomics: as comparisons, as sums in shared memory, or by sorting."""
 
 import math
-from itertools import accumulate
 
 from tpx.compiler.kinds import LEAVES, SHORT_REDUCTION, stored
 from tpx.compiler.lower_bins import binned
-from tpx.compiler.lower_concat import joined
+from tpx.compiler.lower_buckets import bucket_sums
+from tpx.compiler.lower_ranges import in_runs, range_bounds, range_sums
 from tpx.compiler.lower_reductions import is_turned, reduction
-from tpx.compiler.lower_sorting import in_order
-from tpx.dtypes import I32
-from tpx.ir.indexing import clamped, flat_positions, gather
+from tpx.compiler.lower_sorting import SORTING_LEVELS, in_order
+from tpx.ir.indexing import clamped, gather
 from tpx.ir.movement import replaced, reshape, slice_axis, transpose
-from tpx.ir.node import Node, apply, broadcast, constant, where
-from tpx.ir.reduction import reduce
+from tpx.ir.node import Node, apply, broadcast, where
 from tpx.ir.sources import iota
 from tpx.kernels.scatter import FAN, NEIGHBOURS, bin_tile
 from tpx.target import Target
 
-SORTING_LEVELS = 12  # what sorting costs at the least
+SHARED_SORT = 4  # lines, from which it pays to sort the index that they share
 WIDE_ROW = 32  # elements, from which a row costs no more for lying anywhere
 
 
@@ -30,12 +28,8 @@ def _is_cheap_to_compare(length: int, count: int, lines: int, levels: int, targe
 def _segments(index: Node, count: int, target: Target) -> tuple[Node, Node, Node]:
     """`index` sorted, the order that does so, and where in it each of 0 to `count` begins."""
     row = reshape(clamped(index, count - 1), (1, index.size))
-    keys, order = (reshape(x, (index.size,)) for x in in_order(row, target, (count - 1).bit_length()))
-    wanted, below = iota((count + 1,), 0), constant(0, I32, (count + 1,))
-    for bit in reversed(range(index.size.bit_length())):
-        probe = below + (1 << bit)
-        below = where((probe <= index.size) & (gather(keys, probe - 1) < wanted), probe, below)
-    return keys, order, stored(below)
+    keys, order = in_order(row, target, range((count - 1).bit_length()))
+    return reshape(keys, (index.size,)), reshape(order, (index.size,)), range_bounds(keys, count, 1)
 
 
 def lower_last_writer(node: Node, target: Target) -> Node:
@@ -54,24 +48,12 @@ def _compared(terms: Node, index: Node, count: int, axis: int, target: Target) -
     return reduction("sum", where(matches, terms, 0), (axis + 1,), target)
 
 
-def _in_runs(x: Node) -> Node:
-    """The whole runs of `FAN` along the first axis."""
-    runs = x.shape[0] // FAN
-    return reshape(slice_axis(x, 0, 0, runs * FAN), (runs, FAN, *x.shape[1:]))
-
-
 def _sorted_sums(rows: Node, index: Node, count: int, target: Target) -> Node:
     """For more than `FAN` rows [length, width], and an index for each."""
     keys, order, bounds = _segments(index, count, target)
     # A branch is of use only if all its leaves go to one sum. The others read row 0, which the cache holds.
-    useful = apply("equal", *(slice_axis(_in_runs(keys), 1, end, 1) for end in (0, FAN - 1)))
-    levels = [stored(reduce("sum", gather(rows, where(useful, _in_runs(order), 0)), [1]))]
-    while levels[-1].shape[0] > FAN:
-        levels.append(stored(reduce("sum", _in_runs(levels[-1]), [1])))
-    branches = stored(joined(levels, 0, target)) if len(levels) > 1 else levels[0]
-    starts = tuple(accumulate((level.shape[0] for level in levels[:-1]), initial=0))
-    operands = gather(rows, order), branches, bounds
-    return Node("range_sum", operands, (count, rows.shape[1]), rows.dtype, starts=starts)
+    useful = apply("equal", *(slice_axis(in_runs(keys), 1, end, 1) for end in (0, FAN - 1)))
+    return range_sums(gather(rows, order), bounds, target, gather(rows, where(useful, in_runs(order), 0)))
 
 
 def _as_rows(terms: Node) -> Node:
@@ -99,10 +81,12 @@ def lower_segment_sum(node: Node, target: Target) -> Node:
     lines = reshape(terms, (outer, length, inner))
     if tile:
         sums = binned(lines, reshape(broadcast(index, terms.shape), lines.shape), count, target)
-    elif is_shared:
+    elif is_shared and outer * inner >= SHARED_SORT:
         sums = _sorted_sums(_as_rows(lines), index, count, target)
         sums = transpose(reshape(sums, (count, outer, inner)), (1, 0, 2))
     else:
-        places = flat_positions(node.shape, broadcast(clamped(index, count - 1), terms.shape), axis)
-        sums = _sorted_sums(_as_rows(reshape(terms, (1, terms.size, 1))), places, node.size, target)
+        places = reshape(broadcast(clamped(index, count - 1), terms.shape), lines.shape)
+        places = places * inner + iota(lines.shape, 2) if inner > 1 else places
+        flat = outer, length * inner
+        sums = bucket_sums(reshape(terms, flat), reshape(places, flat), count * inner, target)
     return reshape(sums, node.shape)

@@ -2,20 +2,24 @@
 
 import math
 
-from tpx.compiler.kinds import stored
+from tpx.compiler.kinds import LEAVES, stored
 from tpx.compiler.lower_bins import binned
+from tpx.compiler.lower_concat import paired
 from tpx.compiler.lower_reductions import reduction, running_sum
 from tpx.dtypes import F32, FLOATS, I32
 from tpx.ir.indexing import gather_along
 from tpx.ir.movement import pad, reshape, slice_axis, transpose
 from tpx.ir.node import Node, apply, bitcast, cast, constant, where
 from tpx.ir.sources import iota
+from tpx.ir.table import ELEMENTWISE, PRIMITIVES
 from tpx.kernels.reduce import power_of_two_below
 from tpx.kernels.sorting import DIGIT_BITS, SORT_BLOCK, radix_tile
 from tpx.target import Target
 
 LARGEST = 2**31 - 1
 SIGN_BIT = -(2**31)
+SORTING_LEVELS = 12  # what sorting costs at the least
+PLAIN_STEPS = 10
 LEAST_GROUP = 8  # smaller ones save too little
 
 
@@ -28,12 +32,22 @@ def _keys(x: Node, descending: bool) -> Node:
     return ~keys if descending else keys
 
 
+def _is_plain(x: Node, steps: int = PLAIN_STEPS) -> bool:
+    """Whether `x` follows from stored integers by a few steps, which no compiler can round differently."""
+    if x.op in (*LEAVES, "constant", "iota"):
+        return True
+    cheap = x.op in ("reshape", "broadcast") or (x.op in ELEMENTWISE and PRIMITIVES[x.op].cost <= 2)
+    return (
+        steps > 0 and cheap and all(arg.dtype not in FLOATS and _is_plain(arg, steps - 1) for arg in x.args)
+    )
+
+
 def _planes(pairs: Node) -> tuple[Node, Node]:
     keys, positions = (reshape(slice_axis(pairs, 0, i, 1), pairs.shape[1:]) for i in range(2))
     return keys, positions
 
 
-def _radix_pass(keys: Node, positions: Node, shift: int, bits: int, target: Target) -> Node:
+def _radix_pass(keys: Node, carried: Node, shift: int, bits: int, target: Target) -> Node:
     (rows, length), digits = keys.shape, 1 << bits
     tile = radix_tile(rows, length, target)
     tiles = -(-length // tile.size)
@@ -47,20 +61,26 @@ def _radix_pass(keys: Node, positions: Node, shift: int, bits: int, target: Targ
 
     by_digit = reshape(transpose(counts, (0, 2, 1)), (rows, digits * tiles))
     in_row = transpose(reshape(before(by_digit), (rows, digits, tiles)), (0, 2, 1))
-    operands = keys, positions, before(counts), in_row
+    operands = keys, carried, paired(before(counts), in_row)
     return Node("radix_pass", operands, (2, rows, length), I32, shift=shift, tile=tile)
 
 
-def in_order(keys: Node, target: Target, bits: int = 32) -> tuple[Node, Node]:
-    """Keys [rows, length] in stable order, and where each came from. Only their low `bits` differ."""
+def in_order(
+    keys: Node, target: Target, bits: range = range(32), carried: Node | None = None
+) -> tuple[Node, Node]:
+    """Keys [rows, length] in the stable order of their `bits` or more, and where each came from.
+
+    Higher bits must not differ. If integers are `carried` along, they come back in place of the positions.
+    """
     # The network's cost grows with its size, which tells once it outweighs the radix sort's levels.
     if keys.shape[1] <= (SORT_BLOCK // 2 if keys.size > 16 * target.busy_threads else SORT_BLOCK):
-        return _planes(Node("sort_blocks", (keys,), (2, *keys.shape), I32))
-    keys = stored(keys)  # two kernels must see the very same digits
-    positions, each = iota(keys.shape, 1), -(-bits // -(-bits // DIGIT_BITS))
-    for shift in range(0, bits, each):
-        keys, positions = _planes(_radix_pass(keys, positions, shift, each, target))
-    return keys, positions
+        keys, positions = _planes(Node("sort_blocks", (keys,), (2, *keys.shape), I32))
+        return keys, gather_along(carried, positions, 1) if carried else positions
+    keys = keys if _is_plain(keys) else stored(keys)  # two kernels must see the very same digits
+    carried, each = carried or iota(keys.shape, 1), -(-len(bits) // -(-len(bits) // DIGIT_BITS))
+    for shift in bits[::each]:
+        keys, carried = _planes(_radix_pass(keys, carried, shift, each, target))
+    return keys, carried
 
 
 def _first_in_order(x: Node, count: int, descending: bool, target: Target) -> Node:
@@ -75,7 +95,7 @@ def _first_in_order(x: Node, count: int, descending: bool, target: Target) -> No
     groups = reshape(pad(keys, 1, 0, -length % group, LARGEST), (rows, -(-length // group), group))
     chosen = _first_in_order(reduction("min", groups, (2,), target), count, False, target)
     # Back in the order of the row, so that ties still go to the lower position.
-    chosen = in_order(chosen, target, groups.shape[1].bit_length())[0]
+    chosen = in_order(chosen, target, range(groups.shape[1].bit_length()))[0]
     places = reshape(reshape(chosen * group, (rows, count, 1)) + iota((group,), 0), (rows, count * group))
     left = _keys(gather_along(x, apply("minimum", places, length - 1), 1), descending)
     return gather_along(

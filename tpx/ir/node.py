@@ -239,4 +239,4 @@ def cast(x: Node, dtype: DType) -> Node:
 
 def bitcast(x: Node, dtype: DType) -> Node:
     """Reinterpret between i32 and f32."""
-    return Node("bitcast", (x,), x.shape, dtype)
+    return x if x.dtype == dtype else Node("bitcast", (x,), x.shape, dtype)

@@ -27,14 +27,22 @@ class BinTile(NamedTuple):
     longest: int  # line that it can take
 
 
+def sums_that_fit(dtype: DType, target: Target) -> int:
+    return target.shared_bytes // (8 if dtype == F32 else 4)
+
+
+def most_terms(target: Target) -> int:
+    return min(MOST_THREADS, target.max_threads) * MOST_HELD
+
+
 def bin_tile(shape: Shape, count: int, dtype: DType, target: Target) -> BinTile | None:
     """For terms [outer, length, inner] that go into `count` sums a line. None if not even one line fits."""
     outer, length, inner = shape
-    if not (fitting := target.shared_bytes // (count * (8 if dtype == F32 else 4))):
+    if not (fitting := sums_that_fit(dtype, target) // count):
         return None
     wanted = min(TILE_TERMS // max(length, count), outer * inner // target.cores)
     lines = power_of_two_below(min(max(wanted, min(inner, NEIGHBOURS)), fitting))
-    return BinTile(lines, min(MOST_THREADS, target.max_threads) * MOST_HELD // lines)
+    return BinTile(lines, most_terms(target) // lines)
 
 
 def bins(group: Group, target: Target) -> Shader:

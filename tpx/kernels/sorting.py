@@ -11,6 +11,7 @@ from tpx.target import Target
 
 THREADS = 128  # which every device allows
 SORT_BLOCK = 2048  # pairs that fit in the least shared memory
+HELD_BITS = 3  # levels of the network that a thread does in its registers
 DIGIT_BITS = 8
 WIDEST_TEAM = 32  # one bit of a word for each member
 MOST_TEAMS = 8
@@ -39,11 +40,15 @@ def radix_tile(rows: int, length: int, target: Target) -> RadixTile:
     return RadixTile(team, threads // team, -(-length // (threads * tiles)))
 
 
+def _unroll(target: Target) -> str:
+    return "[[dont_unroll]]" if target.software else "[[unroll]]"  # a software driver compiles slowly
+
+
 def radix_pass(group: Group, target: Target) -> Shader:
     node, buffers = group.members[0], Buffers(group, target)
     (rows, length), tile = node.shape[1:], node.attrs["tile"]
-    tiles, digits = node.args[2].shape[1:]
-    names = ("key", "position", "first_slot", "first_place")
+    tiles, digits = node.args[2].shape[2:]
+    names = ("key", "position", "first")  # a digit's first slot in the tile, and then its first place
     return shader(
         "radix_pass.comp",
         buffers,
@@ -51,8 +56,9 @@ def radix_pass(group: Group, target: Target) -> Shader:
         rows * tiles,
         f"from bit {node.attrs['shift']}",
         subgroup=target.subgroup,
-        unroll="[[dont_unroll]]" if target.software else "[[unroll]]",  # a software driver compiles slowly
+        unroll=_unroll(target),
         tile=tile,
+        rows=rows,
         tiles=tiles,
         length=length,
         plane=rows * length,
@@ -67,17 +73,19 @@ def sort_blocks(group: Group, target: Target) -> Shader:
     keys, buffers = group.members[0].args[0], Buffers(group, target)
     rows, length = keys.shape
     block = power_of_two_above(length)
-    capacity = max(block, 2 * THREADS)
+    capacity = max(block, THREADS << HELD_BITS)
     return shader(
         "sort_blocks.comp",
         buffers,
-        THREADS if target.software else min(capacity // 2, target.max_threads),
+        THREADS if target.software else min(capacity >> HELD_BITS, target.max_threads),
         -(-rows * block // capacity),
         f"blocks of {block}",
         rows=rows,
         length=length,
         block=block,
         capacity=capacity,
+        held_bits=HELD_BITS,
+        unroll=_unroll(target),
         fetch=accessors.fetch(group, buffers, keys),
         put=accessors.put(group, buffers),
     )
