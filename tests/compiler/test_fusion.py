@@ -79,6 +79,12 @@ def test_attention_takes_memory_in_proportion_to_its_length():
     assert plan_of(text.format(32768)).arena_bytes < 8 * (2 * 32768 * 64 * 4)
 
 
+def test_so_does_its_gradient():
+    text = "q: f32[8, {}, 64] = 1\noutput(grad(sum(attention(q, q * 2, q * 3) ** 2), q))"
+    short, long = (plan_of(text.format(n)).arena_bytes for n in (4608, 9216))
+    assert long < 2 * short < 2 << 30
+
+
 def test_diamonds_and_stencils_do_not_explode():
     text = "x: f32[4000] = 1\nfor i in range(60):\n    x = sin(roll(x, 1)) + x * cos(x[::-1])\noutput(x)"
     plan = plan_of(text)

@@ -17,6 +17,7 @@ from tpx.ir.table import ELEMENTWISE
 from tpx.target import Target
 
 LOWERINGS: dict[str, Callable[[Node, Target], Node]] = {
+    "after": lambda node, _: Node("store", node.args, node.shape, node.dtype),
     "reduce": lower_reduce,
     "cumsum": lambda node, target: running_sum(node.args[0], node.attrs["axis"], target),
     "argsort": lower_argsort,

@@ -1,4 +1,4 @@
-"""Primitives with no operands, and `alias`, which gives a composition a gradient of its own."""
+"""Primitives with no operands, and those that pass on a value: with a gradient of its own, or later."""
 
 from collections.abc import Sequence
 
@@ -37,6 +37,11 @@ def stop_gradient(x: Node) -> Node:
     return alias(x, [], lambda g, y: ())
 
 
+def after(x: Node, *earlier: Node) -> Node:
+    """`x`, put in memory once the others are. What reads it waits for them, which bounds what is alive."""
+    return Node("after", (x, *earlier), x.shape, x.dtype)
+
+
 def _iota(node: Node) -> Array:
     axis = node.attrs["axis"]
     return np.arange(node.shape[axis], dtype=np.int32).reshape((-1,) + (1,) * (node.ndim - 1 - axis))
@@ -47,6 +52,7 @@ PRIMITIVES["iota"] = Primitive(_iota)
 PRIMITIVES["literal"] = Primitive(
     lambda node: np.frombuffer(node.attrs["data"], node.dtype.numpy).reshape(node.shape)
 )
+PRIMITIVES["after"] = Primitive(lambda node, x, *_: x, lambda g, y, x, *others: (g, *[None] * len(others)))
 PRIMITIVES["alias"] = Primitive(
     lambda node, result, *operands: result,
     lambda g, y, result, *operands: (None, *y.attrs["gradient"](g, y, *operands)),

@@ -1,35 +1,29 @@
 """Layers and losses of neural networks."""
 
 import math
-from collections.abc import Iterator
 
 from tpx.dtypes import F32, FLOATS, Shape
 from tpx.errors import ProgramError
-from tpx.ir.movement import concat, reshape, slice_axis
-from tpx.ir.node import Node, Operand, apply, broadcast, broadcast_shapes, cast, constant, where
+from tpx.ir.movement import reshape
+from tpx.ir.node import Node, Operand, apply, broadcast, cast, constant, where
 from tpx.ir.sources import alias, stop_gradient
 from tpx.lang.arguments import Ints, Term, axes_of, need_rank
-from tpx.lang.instructions.algebra import matmul, matmul_t
-from tpx.lang.instructions.creation import class_mask, diagonal_offsets
+from tpx.lang.instructions.attention import attended
+from tpx.lang.instructions.creation import class_mask
 from tpx.lang.instructions.random import rand
 from tpx.lang.instructions.reduction import (
     average,
     log_probabilities,
     mean,
     moments,
-    probabilities,
-    reduced,
     softmax_backward,
     total,
 )
-from tpx.lang.operands import converted, real_type, truth, with_type
+from tpx.lang.operands import converted, real_type, with_type
 from tpx.lang.registry import instruction
 from tpx.lang.values import expected, shown
 
 GROUP = "library"
-SCORES_AT_ONCE = 1 << 25
-LEAST_QUERIES = 256
-CAUSAL_SHARES = (4, 2, 1)  # early queries see only that part of the keys; each is a kernel of its own
 
 
 @instruction(GROUP)
@@ -132,54 +126,10 @@ def attention(
     with none gives zeros."""
     for x in (q, k, v):
         need_rank(x, 2, "[..., positions, features]")
-    factor = max(q.shape[-1], 1) ** -0.5 if scale is None else converted(scale, F32)
-    result_type, queries, keys = real_type(q, k, v), q.shape[-2], k.shape[-2]
+    factor = converted(max(q.shape[-1], 1) ** -0.5 if scale is None else scale, F32)
+    result_type = real_type(q, k, v)
     q, k, v = (cast(x, F32) for x in (q, k, v))
-    # Queries go in blocks, so that the scores take memory in proportion to the length and not to its square.
-    heads = math.prod(broadcast_shapes(q.shape[:-2], k.shape[:-2]))
-    block = max(SCORES_AT_ONCE // max(heads * keys, 1), LEAST_QUERIES)
-    if queries <= block or v.shape[-2] != keys:  # the product reports the mismatch
-        return cast(_attend(q, k, v, mask, 0 if causal else None, factor), result_type)
-    if mask is not None:
-        mask = broadcast(mask, broadcast_shapes(mask.shape, (queries, keys)))
-    parts = []
-    for first, count, seen in _blocks(queries, keys, block, causal):
-        own_q = slice_axis(q, q.ndim - 2, first, count)
-        own_k, own_v = (slice_axis(x, x.ndim - 2, 0, seen) for x in (k, v))
-        own_mask = mask and slice_axis(mask, mask.ndim - 2, first, count)
-        if own_mask and seen < keys:
-            own_mask = slice_axis(own_mask, own_mask.ndim - 1, 0, seen)
-        parts.append(_attend(own_q, own_k, own_v, own_mask, first if causal else None, factor))
-    return cast(concat(parts, parts[0].ndim - 2), result_type)
-
-
-def _blocks(queries: int, keys: int, block: int, causal: bool) -> Iterator[tuple[int, int, int]]:
-    """Each one's first query, its queries and its keys. With fewer keys, it takes more queries."""
-    first = 0
-    for share in CAUSAL_SHARES if causal else [1]:
-        seen = keys // share
-        end = queries if share == 1 else min(seen, queries) if seen >= block else 0
-        for start in range(first, end, block * share):
-            yield start, min(block * share, end - start), seen
-        first = end
-
-
-def _attend(
-    q: Node, k: Node, v: Node, mask: Node | None, first_query: int | None, factor: Node | float
-) -> Node:
-    """Attention is causal if the first query's position is given."""
-    scores = matmul_t(q, k) * factor
-    allowed = None if first_query is None else diagonal_offsets(*scores.shape[-2:]) <= first_query
-    attending = None
-    if mask is not None:
-        allowed = truth(mask) if allowed is None else truth(mask) & allowed
-        allowed = broadcast(allowed, broadcast_shapes(allowed.shape, scores.shape[-2:]))
-        attending = reduced("max", allowed, (allowed.ndim - 1,), empty=0)
-        allowed = allowed | ~attending  # keeps NaN out of the gradient
-    if allowed is not None:
-        scores = where(allowed, scores, -math.inf)
-    y = matmul(probabilities(scores, (scores.ndim - 1,)), v)
-    return y if attending is None else where(attending, y, 0)
+    return cast(attended(q, k, v, mask, causal, factor), result_type)
 
 
 @instruction(GROUP)
