@@ -8,7 +8,7 @@ in the next convolution's loads.
 from collections.abc import Iterable, Mapping
 
 from tpx.compiler.kinds import stored
-from tpx.compiler.problems import bare_problem
+from tpx.compiler.problems import bare_problem, is_reduction
 from tpx.ir.contraction import contract, extents, linked_labels
 from tpx.ir.graph import Key, postorder
 from tpx.ir.movement import inverse_order, reshape, transpose
@@ -49,16 +49,28 @@ def _follows_its_operand(node: Node) -> bool:
     return keeps_rank or node.op in ELEMENTWISE
 
 
-def _convolved(order: list[Node]) -> set[Node]:
-    """What convolutions of many channels read, through anything that a transpose can sink through."""
-    found: set[Node] = set()
+def _is_depthwise(convolution: Node) -> bool:
+    problem = bare_problem(convolution)
+    return problem.batch > 1 and is_reduction(problem)
+
+
+def _sources(order: list[Node], read: Iterable[Node]) -> set[Node]:
+    """With what they are made from, through anything that a transpose can sink through."""
+    found = set(read)
     for node in reversed(order):
-        is_wide = node.attrs.get("links") and min(bare_problem(node)[1:3]) >= LEAST_CHANNELS
-        if is_wide or (node in found and _follows_its_operand(node)):
+        if node in found and _follows_its_operand(node):
             found.update(node.args)
         elif node in found and (source := _pooled(node)):
             found.update((source, *node.args))
     return found
+
+
+def _convolved(order: list[Node]) -> set[Node]:
+    """What convolutions of many channels read, and no depthwise one, which works on planes."""
+    convolutions = [node for node in order if node.attrs.get("links")]
+    wide = (x for node in convolutions if min(bare_problem(node)[1:3]) >= LEAST_CHANNELS for x in node.args)
+    grouped = (x for node in filter(_is_depthwise, convolutions) for x in node.args if x.op == "reshape")
+    return _sources(order, wide) - _sources(order, (x.args[0] for x in grouped))
 
 
 def _reordered(node: Node, axes: tuple[int, ...], turned: set[Node]) -> Node:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from tpx.compiler import packing
 from tpx.compiler.holding import held_format
 from tpx.compiler.kinds import stored
-from tpx.compiler.lower_reductions import is_turned, over_windows, reduction
-from tpx.compiler.problems import Case, is_long, is_reduction, oriented, problem_of
+from tpx.compiler.lower_reductions import LOOKED_THROUGH, is_turned, over_windows, reduction
+from tpx.compiler.problems import Case, bare_problem, is_long, is_reduction, oriented, problem_of
 from tpx.compiler.strides import ordered_roles
 from tpx.dtypes import F32, Shape
-from tpx.ir.contraction import extents, roles, unlinked, unlinked_operand
+from tpx.ir.contraction import contract, extents, roles, unlinked, unlinked_operand
 from tpx.ir.movement import inverse_order, reshape, transpose
 from tpx.ir.node import Node
 from tpx.kernels import product_cost
@@ -20,6 +20,8 @@ from tpx.kernels.chain_plan import WIDEST
 from tpx.kernels.contenders import contenders
 from tpx.kernels.tiling import REGISTER_STEP, Problem, Tiling
 from tpx.target import Target
+
+WORTH_TURNING = 1024  # columns and terms, from which a transposed result costs little
 
 
 class Choices(NamedTuple):
@@ -36,8 +38,29 @@ def likely_best(problem: Problem, target: Target) -> Tiling:
     return min(contenders(problem, target), key=lambda tiling: product_cost.seconds(problem, tiling, target))
 
 
+def _is_exponential(x: Node, steps: int = LOOKED_THROUGH) -> bool:
+    passes_on = x.op in ("reshape", "transpose", "add", "sub", "mul", "div", "neg", "where")
+    return x.op == "exp" or (passes_on and steps > 0 and any(_is_exponential(y, steps - 1) for y in x.args))
+
+
+def _is_better_turned(node: Node) -> bool:
+    """Whether only the second operand is something like probabilities, whose columns differ widely in size.
+
+    The register kernel has a scale for each row of its first operand, and none for each column of the second.
+    """
+    if node.attrs["links"] or min((problem := bare_problem(node)).columns, problem.depth) < WORTH_TURNING:
+        return False
+    return not is_reduction(problem) and _is_exponential(node.args[1]) and not _is_exponential(node.args[0])
+
+
 def lower_contract(node: Node, prepared: tuple[bool, ...], choices: Choices) -> Node:
     case = Case(node, prepared) if (turned := oriented(node)) is node else Case(turned, prepared[::-1])
+    if choices.precision == "f32" and choices.target.splits_in_registers and _is_better_turned(case.node):
+        (a, b, result), order = case.node.attrs["labels"], range(node.ndim)
+        axes = sorted(order, key=lambda axis: result[axis] not in b)
+        labels, shape = "".join(result[axis] for axis in axes), tuple(node.shape[axis] for axis in axes)
+        turned = contract(case.node.args[1], case.node.args[0], (b, a, labels), shape)
+        return transpose(lower_contract(turned, case.prepared[::-1], choices), inverse_order(axes))
     node, problem = case.node, problem_of(case, choices.target, choices.precision)
     if is_reduction(problem):
         return _as_reduction(node, choices.target)

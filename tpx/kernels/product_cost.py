@@ -160,6 +160,8 @@ def _laying_out_seconds(problem: Problem, tiling: Tiling, target: Target) -> flo
     if tiling.kind == "direct" and not elements and problem.prepared != "ab":  # halves are laid out anew too
         return 3 * target.level_seconds
     moved = (10 if problem.linked and scaled else 6) * elements
+    if tiling.kind == "direct" and "across" in problem.lies:  # a filter's gradient is packed along the batch
+        moved *= 4
     return bool(elements) * levels * target.level_seconds + moved / target.bytes_per_second
 
 

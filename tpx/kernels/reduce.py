@@ -19,6 +19,7 @@ from tpx.target import Target
 HELD_ELEMENTS = 32  # that a thread keeps in registers between passes
 SHARED_ROWS = 4  # an innermost kept axis up to this long stays in one thread, which shares its work
 SHARED_NEIGHBOURS = 8  # likewise, where its elements lie side by side in memory
+SECTOR = 8  # words that the cache fetches together
 SHORT_ROW = 6  # elements that one thread stores at once; threads that store more waste cache sectors
 
 
@@ -67,6 +68,14 @@ def lies_across(loaded: Container[Node], group: Group, reduction: Node) -> bool:
     return group.rows > 1 and 0 < main.step(row) < main.step(column)
 
 
+def _fetched_words(group: Group, reduction: Node, across: bool) -> int:
+    """That the cache fetches for each thread's term, if neighbouring threads take rows, or else columns."""
+    row, column = variable("row", group.rows), variable("column", group.columns)
+    found = access.reads(group.inputs, [(reduction.args[0], group.index(row, column))])
+    steps = sorted(((at.step(row if across else column), x) for x, at in found), key=lambda read: read[0])
+    return sum({x: min(step, SECTOR) for step, x in steps}.values())
+
+
 def _layout(group: Group, first: Node, revisits: bool, target: Target) -> Layout:
     if "slides" in first.attrs:  # each term is several taps, which neighbouring rows share
         return Layout(1, min(128, target.max_threads), 1, math.gcd(first.shape[-1], 4), True, slides=True)
@@ -99,7 +108,9 @@ def _layout(group: Group, first: Node, revisits: bool, target: Target) -> Layout
         width = columns
     if group.size >= 16 * max(loaded, target.busy_threads):  # pairs of small inputs: rows share their loads
         extra = math.gcd(rows // per_thread, 4)
-        per_thread, across = per_thread * (extra if per_thread * extra <= 12 else 1), False
+        per_thread *= extra if per_thread * extra <= 12 else 1
+        strided = _fetched_words(group, first, False) - _fetched_words(group, first, True) > SECTOR // 2
+        across = strided and rows >= SECTOR * per_thread
 
     bundles, steps = rows // per_thread, -(-columns // width)
     neighbours = min(power_of_two_above(bundles), 8 if per_thread > 1 else 16) if across else 1
