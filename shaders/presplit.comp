@@ -2,7 +2,7 @@
    takes in a step, and stores it in the order in which the lanes will load it. #}
 {% import "register_split.comp" as split %}
 {% set x = side.name %}
-{{ split.definitions() }}
+{{ split.definitions(side.pieces == 2) }}
 int batch, pair, quad;
 
 {{ split.fetchers(side) }}

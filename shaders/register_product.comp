@@ -9,7 +9,7 @@
 {% set strips = tiling.unit_columns // width %}
 {% set turns = (16 * strips + 32 * tiling.slices - 1) // (32 * tiling.slices) %}
 {% set together = ending.together(turns, width, target) | int %}
-{{ split.definitions() }}
+{{ split.definitions(2 in problem.pieces) }}
 shared vec4 staged[{{ vectors }}];
 {{ "float sums[%d][%d][8]" % (a.held // 2, b.held // 2) if a.scaled or b.scaled else "Sum sums[%d][%d]" % (a.held // 2, b.held // 2) }};
 int pair, quad, my_a, my_b, unit_a, unit_b;
@@ -36,7 +36,7 @@ int owned_{{ side.name }}(int pair, int r) { return {{ "pair * %d + r" % side.he
 bool lossy = false;
 
 {# Eight terms, each off by 2⁻²⁵ or, split finely, 2⁻³⁵, times less than 2¹⁶. #}
-{% macro loss(side) %}{{ "%.9e" % (8 * 2.0 ** (16 - (35 if side.ahead and side.pieces == 2 else 25))) }}{% endmacro %}
+{% macro loss(side) %}{{ "%.9e" % (8 * 2.0 ** (16 - (35 if side.fine and side.pieces == 2 else 25))) }}{% endmacro %}
 void multiply(int begin, int end) {
     EACH_STEP {
         {{ split.fetch(sides, problem.depth) | trim | indent(8) }}

@@ -2,8 +2,9 @@
 
    Each step scales its block of an f32 operand by a power of two, and writes an element as high + low·2⁻¹¹
    in f16. That keeps 22 bits of all that is within 2⁻²⁶ of the largest. The factor that undoes the scale,
-   `unscale`, is negated if the block has anything tinier, and is -inf if it has a magnitude beyond 2^±40. #}
-{% macro definitions() %}
+   `unscale`, is negated if the block has anything tinier than that or than 2⁻⁶⁶. It is -inf if the block has
+   a magnitude beyond 2⁴⁰, or none above 2⁻⁴⁰, unless the caller `weighs_losses`. #}
+{% macro definitions(weighs_losses=false) %}
 {% include "lanes.comp" %}
 
 struct Extent {
@@ -25,7 +26,7 @@ float find_scale(uint largest, uint least, out float scale) {
     scale = intBitsToFloat(127 + 14 - exponent << 23);
     float unscale = intBitsToFloat(127 - 14 + exponent << 23);
     bool exact = least >= uint(127 - 26 + exponent) << 24;
-    return top > 40 ? UNFIT : exact ? unscale : top < -40 ? UNFIT : -unscale;
+    return top > 40 ? UNFIT : exact ? unscale : {{ "top < -40 ? UNFIT : " if not weighs_losses }}-unscale;
 }
 
 float find_scale(Extent extent, out float scale) {
@@ -99,7 +100,7 @@ EACH(s, 2) {
 EACH(s, 2) [[unroll]] for (int e = 0; e < 8; e += 2) {
     int r = {{ fragment }} * 2 + e / 4, k = s * 4 + e % 4;
     f16vec2 high, low;
-    {{ "split" if side.pieces == 2 else "round" }}_pair(vec2({{ x }}[r][k], {{ x }}[r][k + 1]), scale_{{ x }}, high, low);
+    {{ "round_pair" if side.pieces == 1 else "split_pair_finely" if side.fine else "split_pair" }}(vec2({{ x }}[r][k], {{ x }}[r][k + 1]), scale_{{ x }}, high, low);
     EACH(lane, 2) high_{{ x }}[{{ fragment }}][s][e + lane] = high[lane], low_{{ x }}[{{ fragment }}][s][e + lane] = low[lane];
 }
 {% endif %}

@@ -138,6 +138,18 @@ def test_keeps_the_bound_where_tiny_elements_just_begin_to_matter(depth, forced,
     np.testing.assert_allclose(result, a.astype(float) @ b.T, rtol=(8 + 4 * depth**0.5) * 2.0**-24)
 
 
+@pytest.mark.parametrize("sharpness", [1, 30, 200])
+def test_keeps_the_bound_for_exponentials(sharpness, forced, times):
+    """Their blocks range from near 1 to nothing. A result far from the diagonal has only tiny terms."""
+    generator = np.random.default_rng(sharpness)
+    distances = np.abs(np.linspace(0, 1, 72)[:, None] - np.linspace(0, 1, 192))
+    a = np.float32(-sharpness * distances * (1 + generator.random(distances.shape)) / 5)
+    b = np.float32(generator.standard_normal((192, 48)) * (np.arange(192)[:, None] < np.arange(4, 196, 4)))
+    text = f"a: f32[...]\nb: f32[...]\noutput(e=exp(a), y={times('exp(a)', 'b')})"
+    e, result = tpx.loads(text, device=forced(least_split))(a=a, b=b).values()
+    assert (np.abs(result - e.astype(float) @ b) <= 63 * 2.0**-24 * (e @ np.abs(b)) + 1e-36).all()
+
+
 def test_infinities_and_nan_come_out_as_in_numpy(forced, times):
     inputs = random_inputs(a=(40, 128), b=(128, 48))
     inputs["a"][[1, 2, 3, 3], [5, 6, 7, 8]] = np.inf, np.nan, np.inf, -np.inf

@@ -19,6 +19,7 @@ MAX_WORK = 2000
 LATENCY_PER_WORK = 1e-3  # in levels: each further copy of code makes every thread longer
 MAX_DEPTH = 48  # of inlined nodes, which also bounds recursion
 MAX_COPIES = 32
+FEW_COPIES = 3
 EXPANSION = 16  # a tensor this many times larger than its sources is not worth its memory
 SMALL_BYTES = 1 << 22
 
@@ -105,6 +106,24 @@ def _uses_of_operand(node: Node, side: int, uses: Uses) -> Uses:
     return {(root, path): n for root, path, n in itertools.islice(ways, MAX_COPIES + 1)}
 
 
+def _reconsider(
+    order: list[Node], kept: set[Node], large: dict[Node, Uses], scopes: dict[Node, Region], target: Target
+) -> None:
+    """A node was weighed before its operands, and may have become cheap since they are stored."""
+    costs: dict[Node, _Cost] = {}
+    for node in order if large else ():
+        if node not in kept or node in large:
+            cost = costs[node] = _cost(node, costs, scopes)
+            if (
+                node in large
+                and cost.work <= 2 * OPERAND_WORK
+                and not _worth_storing(node, cost, large[node], scopes, target)
+            ):
+                kept.remove(node)
+        if node in kept:
+            costs[node] = _Cost(LOAD_WORK, node.nbytes, node.op not in LEAVES)
+
+
 def choose_cuts(
     order: list[Node], outputs: Iterable[Node], scopes: dict[Node, Region], max_inputs: int, target: Target
 ) -> set[Node]:
@@ -113,6 +132,7 @@ def choose_cuts(
     costs = _cut_forwards(order, kept, scopes)
     all_uses: dict[Node, Uses] = defaultdict(dict)
     depths: dict[Node, int] = defaultdict(int)
+    large: dict[Node, Uses] = {}
     for node in reversed(order):
         uses = all_uses.pop(node, {})
         if node not in kept and node.args:
@@ -120,6 +140,13 @@ def choose_cuts(
             weighed = node.op not in VIEWS and _worth_storing(node, costs[node], uses, scopes, target)
             if weighed or depths[node] > MAX_DEPTH * (2 if node.op in VIEWS else 1):
                 kept.add(node)
+            if (
+                weighed
+                and node.nbytes > 4 * SMALL_BYTES
+                and 2 * depths[node] < MAX_DEPTH
+                and len(uses) <= FEW_COPIES
+            ):
+                large[node] = uses
         for side, arg in enumerate(node.args):
             if node not in kept:
                 all_uses[arg] |= _uses_of_operand(node, side, uses)
@@ -128,6 +155,7 @@ def choose_cuts(
                 all_uses[arg][node, None] = arg.size
             else:
                 all_uses[arg] |= _uses_of_operand(node, side, {(node, None): node.size})
+    _reconsider(order, kept, large, scopes, target)
     count = None
     while count != len(kept):  # a cut made for one reader is one more input of the others
         count = len(kept)

@@ -65,12 +65,19 @@ def _sources(order: list[Node], read: Iterable[Node]) -> set[Node]:
     return found
 
 
+def _read_in_planes(node: Node) -> Node | None:
+    """The operand of a depthwise convolution, or of the gradient of a maximum whose windows overlap."""
+    if node.attrs.get("links") and _is_depthwise(node):
+        return max((x.args[0] if x.op == "reshape" else x for x in node.args), key=lambda x: x.size)
+    source = _pooled(node) if node.attrs.get("kind") == "argmax" else None
+    return source if source and node.args[0].size >= 2 * source.size else None
+
+
 def _convolved(order: list[Node]) -> set[Node]:
-    """What convolutions of many channels read, and no depthwise one, which works on planes."""
-    convolutions = [node for node in order if node.attrs.get("links")]
-    wide = (x for node in convolutions if min(bare_problem(node)[1:3]) >= LEAST_CHANNELS for x in node.args)
-    grouped = (x for node in filter(_is_depthwise, convolutions) for x in node.args if x.op == "reshape")
-    return _sources(order, wide) - _sources(order, (x.args[0] for x in grouped))
+    """What convolutions of many channels read, unless it is also read in planes."""
+    wide = (x for x in order if x.attrs.get("links") and min(bare_problem(x)[1:3]) >= LEAST_CHANNELS)
+    planar = _sources(order, filter(None, map(_read_in_planes, order)))
+    return _sources(order, (x for node in wide for x in node.args)) - planar
 
 
 def _reordered(node: Node, axes: tuple[int, ...], turned: set[Node]) -> Node:

@@ -8,14 +8,14 @@ from tpx.ir.indexing import gather
 from tpx.ir.movement import pad, reshape, slice_axis
 from tpx.ir.node import Node, apply, bitcast, where
 from tpx.ir.sources import iota
-from tpx.kernels.reduce import power_of_two_below
+from tpx.kernels.reduce import power_of_two_above, power_of_two_below
 from tpx.kernels.scatter import most_terms, sums_that_fit
 from tpx.kernels.sorting import DIGIT_BITS
 from tpx.target import Target
 
 QUICK_BUCKET = 2048  # places; with more, a core has room for too few workgroups
-SORTING_PASSES = 4  # over the terms, that take as long as sorting them into buckets
-PASS_BYTES = 16  # that could be copied while a workgroup takes one term
+SORTING_PASSES = 2  # over the terms, that take as long as sorting them into buckets
+PASS_BYTES = 24  # that could be copied while a workgroup takes one term
 
 
 def _sifted(terms: Node, places: Node, count: int, buckets: int, target: Target) -> Node:
@@ -47,7 +47,8 @@ def _sorted(terms: Node, places: Node, count: int, target: Target) -> Node:
     places, bits = in_order(places, target, range(low, (count - 1).bit_length()), bitcast(terms, I32))
     terms, bounds = bitcast(bits, terms.dtype), range_bounds(places, buckets, size)
     begins, ends = (slice_axis(bounds, 0, first, lines * buckets) for first in (0, 1))
-    longest = min(max(power_of_two_below(terms.size / target.cores), size), most_terms(target))
+    wanted = min(2 * length / buckets, terms.size / target.cores)
+    longest = min(power_of_two_above(max(wanted, size)), most_terms(target))
     if length <= longest:
         return reshape(
             _stretch_sums(terms, places, begins, ends - begins, size, length), (lines, buckets * size)

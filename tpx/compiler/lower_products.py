@@ -122,6 +122,9 @@ def product_node(packed: packing.Packed, problem: Problem, tiling: Tiling, choic
             sizes=tuple(extents(plain).items()),
             problem=problem,
             tiling=tiling,
+            exponential="".join(
+                name for name, (x, _) in named.items() if name in "ab" and _is_exponential(x)
+            ),
             keeps_range=choices.precision == "bf16",
         )
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tpx.compiler.kinds import reduced_count, stored
 from tpx.dtypes import BOOL, F32, FLOATS, I32
 from tpx.ir.graph import postorder
-from tpx.ir.movement import inverse_order, pad, replaced, reshape, slice_axis, transpose
+from tpx.ir.movement import pad, replaced, reshape, slice_axis, transpose
 from tpx.ir.node import Node, Number, apply, broadcast, cast, constant, where
 from tpx.ir.reduction import reduce
 from tpx.ir.sources import iota
@@ -30,14 +30,14 @@ def _even_parts(count: int, least: int, otherwise: int) -> tuple[int, int]:
     return -(-count // length), length
 
 
-def memory_order(x: Node) -> tuple[int, ...]:
-    """The axes of `x` from the slowest in memory to the fastest, as far as a transpose under it tells."""
-    for _ in range(LOOKED_THROUGH):
-        if x.op == "transpose":
-            return inverse_order(x.attrs["axes"])
-        if x.op not in ELEMENTWISE:
-            break
-        x = next((arg for arg in x.args if arg.op not in ("broadcast", "constant")), x.args[0])
+def memory_order(x: Node, steps: int = LOOKED_THROUGH) -> tuple[int, ...]:
+    """The axes of `x` from the slowest in memory to the fastest, as far as transposes under it tell."""
+    if steps and x.op == "transpose":
+        return tuple(x.attrs["axes"].index(axis) for axis in memory_order(x.args[0], steps - 1))
+    if steps and x.op in ELEMENTWISE:
+        return memory_order(
+            next((y for y in x.args if y.op not in ("broadcast", "constant")), x.args[0]), steps - 1
+        )
     return tuple(range(x.ndim))
 
 

@@ -72,8 +72,7 @@ def in_order(
 
     Higher bits must not differ. If integers are `carried` along, they come back in place of the positions.
     """
-    # The network's cost grows with its size, which tells once it outweighs the radix sort's levels.
-    if keys.shape[1] <= (SORT_BLOCK // 2 if keys.size > 16 * target.busy_threads else SORT_BLOCK):
+    if keys.shape[1] <= SORT_BLOCK:
         keys, positions = _planes(Node("sort_blocks", (keys,), (2, *keys.shape), I32))
         return keys, gather_along(carried, positions, 1) if carried else positions
     keys = keys if _is_plain(keys) else stored(keys)  # two kernels must see the very same digits

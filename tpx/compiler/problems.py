@@ -77,19 +77,24 @@ def problem_of(case: Case, target: Target, precision: str) -> Problem:
     pending = (x for x, prepared in zip(node.args, case.prepared, strict=True) if not prepared)
     packed = sum(x.size for x in pending if packing.as_half(x) is None)
     packable = (halves or problem.depth >= packing.LEAST_DEPTH) and packing.vector_labels(node, precision)
+    splits = _most_splits(node, problem)
     return problem._replace(
         pieces=(first, second),
         packed_elements=packed if packable else None,
         packs_terms=packing.term_label(node, precision) is not None,
-        empty_windows=has_empty_windows(node) or _has_empty_splits(node, problem),
+        empty_windows=has_empty_windows(node)
+        or (splits is not None and splits * LONGEST_LOOP < problem.depth),
+        most_splits=splits or 0,
     )
 
 
-def _has_empty_splits(node: Node, problem: Problem) -> bool:
-    """Whether a filter's gradient is so long that the first split of its terms meets nothing but padding."""
-    splits = -(-problem.depth // LONGEST_LOOP)
-    outermost = (link for link in node.attrs["links"][:1] if link.tap in node.attrs["labels"][2])
-    return any(link.padding * splits >= extents(node)[link.narrow] * link.stride for link in outermost)
+def _most_splits(node: Node, problem: Problem) -> int | None:
+    """Of a filter's gradient, such that the first split of its terms meets more than padding."""
+    for link in node.attrs["links"][:1]:
+        if link.tap in node.attrs["labels"][2]:
+            reach: int = extents(node)[link.narrow] * link.stride
+            return (reach - 1) // link.padding if link.padding > 0 else problem.depth
+    return None
 
 
 def is_long(problem: Problem, target: Target) -> bool:

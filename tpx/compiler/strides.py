@@ -5,8 +5,8 @@ import numpy as np
 from tpx.compiler.lower_reductions import memory_order
 from tpx.ir.contraction import Roles, extents, linked_labels, roles, unlinked
 from tpx.ir.node import Node
+from tpx.kernels.tiling import LINE
 
-LINE = 32  # float32s that a cache serves at once
 SAMPLED_LOADS = 16
 
 

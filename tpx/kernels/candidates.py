@@ -159,10 +159,11 @@ def with_splits(shape: Tiling, problem: Problem, target: Target, filling: bool =
     if shape.matrix and not shape.flush(problem):
         longest = min(longest, max(shape.longest_chain(problem), shape.depth))
     counts = {least := -(-problem.depth // longest)}
-    # A split that lies wholly in a convolution's padding would be doubted, and recomputed.
-    if filling and not (shape.packs and problem.linked):
+    if filling:
+        # A split that lies wholly in a convolution's padding would be doubted, and recomputed.
+        most = min(problem.most_splits // 2, tiles) if shape.packs and problem.linked else tiles
         wanted = (-(-target.cores * halves // 2) // shape.groups(problem) for halves in (1, 2, 4, 6, 8))
-        counts |= {min(n, tiles) for n in wanted if n > least}
+        counts |= {max(min(n, most), least) for n in wanted}
     return [shape._replace(splits=n) for n in {-(-tiles // -(-tiles // n)) for n in counts}]
 
 

@@ -74,9 +74,9 @@ class Expr:
                 known[atom.text] = divmod(atom.operand._at(known), atom.divisor)[atom.is_remainder]
         return self.constant + sum(factor * known.get(atom.text, 0) for atom, factor in self.terms)
 
-    def step(self, variable: Expr) -> int:
-        """How far the value moves when a variable goes from 0 to 1."""
-        return abs(self.at({atom.text: 1 for atom, _ in variable.terms}) - self.at({}))
+    def step(self, variable: Expr, to: int = 1) -> int:
+        """How far the value moves when a variable goes from 0 `to` some number."""
+        return abs(self.at({atom.text: to for atom, _ in variable.terms}) - self.at({}))
 
 
 Index: TypeAlias = tuple[Expr, ...]

@@ -99,7 +99,8 @@ class Loads(Operands):
         scaled = self.node.attrs["keeps_range"] or (2 in pieces if presplit else pieces[name == "b"] == 2)
         scales = len(self.unscales_of(name, ZERO)) if presplit else 1
         facts = {"held": held, "ahead": ahead, "blocked": blocked, "scaled": scaled, "scales": scales}
-        return facts | {"element": element.text, "fetches": fetches}
+        fine = ahead or name in self.node.attrs["exponential"]  # probabilities are often tiny
+        return facts | {"fine": fine, "element": element.text, "fetches": fetches}
 
     def _to_split(self, name: str, blocked: bool) -> list[str]:
         fetches = []

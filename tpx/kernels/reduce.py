@@ -14,12 +14,12 @@ from tpx.kernels.group import Group, Shader
 from tpx.kernels.index import ZERO, Expr, Within, variable
 from tpx.kernels.scalars import CHAIN, COMBINERS, GLSL_TYPES, Scalars, literal, neutral, operation
 from tpx.kernels.stores import compute_members, store
+from tpx.kernels.tiling import LINE
 from tpx.target import Target
 
 HELD_ELEMENTS = 32  # that a thread keeps in registers between passes
 SHARED_ROWS = 4  # an innermost kept axis up to this long stays in one thread, which shares its work
 SHARED_NEIGHBOURS = 8  # likewise, where its elements lie side by side in memory
-SECTOR = 8  # words that the cache fetches together
 SHORT_ROW = 6  # elements that one thread stores at once; threads that store more waste cache sectors
 
 
@@ -68,12 +68,29 @@ def lies_across(loaded: Container[Node], group: Group, reduction: Node) -> bool:
     return group.rows > 1 and 0 < main.step(row) < main.step(column)
 
 
-def _fetched_words(group: Group, reduction: Node, across: bool) -> int:
-    """That the cache fetches for each thread's term, if neighbouring threads take rows, or else columns."""
+def _term_reads(group: Group, reduction: Node) -> tuple[Expr, Expr, dict[Node, Expr]]:
+    """A row, a column, and one place in each tensor that their term loads."""
     row, column = variable("row", group.rows), variable("column", group.columns)
-    found = access.reads(group.inputs, [(reduction.args[0], group.index(row, column))])
-    steps = sorted(((at.step(row if across else column), x) for x, at in found), key=lambda read: read[0])
-    return sum({x: min(step, SECTOR) for step, x in steps}.values())
+    return row, column, dict(access.reads(group.inputs, [(reduction.args[0], group.index(row, column))]))
+
+
+def _shares_loads(group: Group, reduction: Node) -> bool:
+    """Whether a row and the next read the same elements of a tensor that is about as large as any."""
+    row, column, found = _term_reads(group, reduction)
+    largest = max((x.size for x in found), default=0)
+    return any(2 * x.size >= largest and not at.step(row) and at.step(column) for x, at in found.items())
+
+
+def _suits_rows(group: Group, reduction: Node, per_thread: int) -> bool:
+    """Whether threads load from far fewer cache lines if neighbours take rows, and not columns."""
+    row, column, found = _term_reads(group, reduction)
+
+    def lines(along: Expr, apart: int) -> int:
+        return sum(
+            len({at.step(along, lane * apart) // LINE for lane in range(LINE)}) for at in found.values()
+        )
+
+    return group.rows >= SHARED_NEIGHBOURS * per_thread and 2 * lines(row, per_thread) < lines(column, 1)
 
 
 def _layout(group: Group, first: Node, revisits: bool, target: Target) -> Layout:
@@ -106,14 +123,21 @@ def _layout(group: Group, first: Node, revisits: bool, target: Target) -> Layout
         per_thread = 1 if held_for_nothing else 4
     elif not across and stores_elements and columns <= SHORT_ROW and group.size >= 4 * target.busy_threads:
         width = columns
-    if group.size >= 16 * max(loaded, target.busy_threads):  # pairs of small inputs: rows share their loads
+    pairs = group.size >= 16 * max(loaded, target.busy_threads)  # of small inputs: rows share their loads
+    spread = (
+        not (across or revisits) and group.size >= 8 * target.busy_threads and _shares_loads(group, first)
+    )
+    if spread:
+        per_thread = max(n for n in range(1, SHARED_NEIGHBOURS + 1) if innermost % n == 0)
+    if pairs:
         extra = math.gcd(rows // per_thread, 4)
         per_thread *= extra if per_thread * extra <= 12 else 1
-        strided = _fetched_words(group, first, False) - _fetched_words(group, first, True) > SECTOR // 2
-        across = strided and rows >= SECTOR * per_thread
+    if pairs or spread:
+        across = not target.software and _suits_rows(group, first, per_thread)
+        width = 1 if across else width
 
     bundles, steps = rows // per_thread, -(-columns // width)
-    neighbours = min(power_of_two_above(bundles), 8 if per_thread > 1 else 16) if across else 1
+    neighbours = min(power_of_two_above(bundles), 8 if per_thread > 2 else 16) if across else 1
     wanted = target.busy_threads / bundles / (4 if steps <= CHAIN else 1)
     if not target.software:
         wanted = max(wanted, 1 if across else min(steps / 4, 32) if steps > 8 else 1 + stores_elements)
@@ -124,7 +148,7 @@ def _layout(group: Group, first: Node, revisits: bool, target: Target) -> Layout
     wanted = max(wanted, math.sqrt(columns) / CHAIN, steps / 4096)
     team = min(power_of_two_above(min(wanted, steps)), power_of_two_below(target.max_threads / neighbours))
     if per_thread > 4:
-        team = min(team, 256)  # such threads need many registers
+        team = min(team, 256 // max(neighbours // 2, 1))  # such threads need many registers
     threads = 256 if bundles * team >= target.cores * 512 else 64
     threads = min(max(threads, team * neighbours, target.subgroup), target.max_threads)
     return Layout(team, threads // team, width, per_thread, across)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from tpx.target import Target
 
 HALVES = 8  # in one 16-byte vector
+LINE = 32  # float32s that a cache serves at once
 REGISTERS = 65536  # of one core
 LANES = 32  # of a subgroup, in the kernels that know which lane holds what
 REGISTER_STEP = 32  # terms that a subgroup splits at once
@@ -32,6 +33,7 @@ class Problem(NamedTuple):
     filters: str = ""  # the one that is laid out anew in any case
     lines: int = 0  # of the cache, under a subgroup's load of eight windows by four single terms
     empty_windows: bool = False  # some results, or splits of them, have no terms but padding
+    most_splits: int = 0  # of a filter's gradient, that all reach beyond the padding
 
     @staticmethod
     def from_json(fields: list[Any]) -> "Problem":
