@@ -33,7 +33,10 @@ int owned_{{ side.name }}(int pair, int r) { return {{ "pair * %d + r" % side.he
 
 // For each scale of `a`, the most that one lane's tiny elements may have cost a result of this one. It is seldom needed.
 #define SLACK(r) staged[gl_SubgroupID * {{ 4 * pitch }}u + gl_SubgroupInvocationID + r / 4 * 32][r % 4]
-bool lossy = false;
+// A bit for each row, and from the eighth for each column, of this lane's results that had terms in a lossy step.
+// The others, such as a dead unit's or those in the padding, are as sure as if nothing were tiny.
+uint exposed = 0u;
+const uint LOSSY = 1u << 31, ALL_EXPOSED = LOSSY | {{ 2 ** a.held - 1 + (4 ** b.held - 1) * 256 }}u;
 
 {# Eight terms, each off by 2⁻²⁵ or, split finely, 2⁻³⁵, times less than 2¹⁶. #}
 {% macro loss(side) %}{{ "%.9e" % (8 * 2.0 ** (16 - (35 if side.fine and side.pieces == 2 else 25))) }}{% endmacro %}
@@ -49,9 +52,22 @@ void multiply(int begin, int end) {
             EACH(r, {{ a.scales }}) {
                 bool tiny_a = (subgroupBallot(unscale_a[r] < 0.0).x >> 4 * pair & 15u) != 0u;
                 float loss = (tiny_a ? {{ loss(a) }} : 0.0) + (tiny_b ? {{ loss(b) }} : 0.0);
-                SLACK(r) = abs(unscale_a[r] * unscale_b[0]) * loss + (lossy ? SLACK(r) : 0.0);
+                SLACK(r) = abs(unscale_a[r] * unscale_b[0]) * loss + (exposed != 0u ? SLACK(r) : 0.0);
             }
-            lossy = true;
+            exposed |= LOSSY;
+{% if 2 in problem.pieces %}
+            [[dont_flatten]] if (subgroupAny(exposed != ALL_EXPOSED)) {
+                EACH(r, {{ a.held }}) {
+                    {{ split.has_terms(a) | trim | indent(20) }}
+                    exposed |= min(subgroupBallot(has_terms).x >> 4 * pair & 15u, 1u) << r;
+                }
+                EACH(r, {{ b.held }}) {
+                    {{ split.has_terms(b) | trim | indent(20) }}
+                    uint holders = subgroupBallot(has_terms).x >> 8 * quad;
+                    EACH(c, 2) exposed |= min(holders >> 4 * c & 15u, 1u) << 8 + 2 * r + c;
+                }
+            }
+{% endif %}
         }
 {% endif %}
         {{ split.step(a, b) | trim | indent(8) }}
@@ -87,7 +103,8 @@ bool is_trusted(int begin, int end) {
     uvec2 doubts = uvec2(0u);
     EACH_SUM {
         int item = (i * {{ b.held // 2 }} + j) * 8 + e;
-        if (abs(sums[i][j][e]) < needs[(i * 2 + e / 4) % {{ a.scales }}]) doubts[item / 32] |= 1u << item % 32;
+        uint lines = 1u << i * 2 + e / 4 | 256u << j * 4 + e % 4;
+        if (abs(sums[i][j][e]) < needs[(i * 2 + e / 4) % {{ a.scales }}] && (exposed & lines) == lines) doubts[item / 32] |= 1u << item % 32;
     }
     [[dont_unroll]] for (int turn = 0; turn < 16; turn++) {
         uint waiting = subgroupBallot(doubts != uvec2(0u)).x;
@@ -129,7 +146,7 @@ void main() {
     EACH_SUM sums[i][j][e] = 0.0;
     multiply(begin, end);
 {% if a.scaled or b.scaled %}
-    [[dont_flatten]] if (lossy && !is_trusted(begin, end)) multiply_exactly(begin, end);
+    [[dont_flatten]] if (exposed != 0u && !is_trusted(begin, end)) multiply_exactly(begin, end);
     subgroupBarrier();
 {% endif %}
 

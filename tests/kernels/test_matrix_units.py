@@ -150,6 +150,20 @@ def test_keeps_the_bound_for_exponentials(sharpness, forced, times):
     assert (np.abs(result - e.astype(float) @ b) <= 63 * 2.0**-24 * (e @ np.abs(b)) + 1e-36).all()
 
 
+@pytest.mark.parametrize("kind", ["register", "presplit"])
+@pytest.mark.parametrize("side", ["rows", "columns"])
+def test_a_dead_unit_stays_on_the_matrix_units(side, forced):
+    """Starting again in float32 would change the last bits of the other results."""
+    a, b = random_inputs(a=(64, 256), b=(64, 256)).values()
+    a[:, ::7] *= 2.0**-40
+    dead = b * (np.arange(64) % 5 > 0)[:, None]
+    text = f"a: f32[...]\nb: f32[...]\noutput(y={'a @ b.T' if side == 'columns' else 'b @ a.T'})"
+    program = tpx.loads(text, device=forced(least_split))
+    whole, partly = (program(a=a, b=x)["y"] for x in (b, dead))
+    np.testing.assert_array_equal(partly, whole * (partly != 0))
+    assert np.count_nonzero(partly) == 64 * 51
+
+
 def test_infinities_and_nan_come_out_as_in_numpy(forced, times):
     inputs = random_inputs(a=(40, 128), b=(128, 48))
     inputs["a"][[1, 2, 3, 3], [5, 6, 7, 8]] = np.inf, np.nan, np.inf, -np.inf

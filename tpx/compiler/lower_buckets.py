@@ -15,7 +15,7 @@ from tpx.target import Target
 
 QUICK_BUCKET = 2048  # places; with more, a core has room for too few workgroups
 SORTING_PASSES = 2  # over the terms, that take as long as sorting them into buckets
-PASS_BYTES = 24  # that could be copied while a workgroup takes one term
+PASS_BYTES = 20  # that could be copied while a workgroup takes one term
 
 
 def _sifted(terms: Node, places: Node, count: int, buckets: int, target: Target) -> Node:

@@ -21,7 +21,8 @@ from tpx.kernels.contenders import contenders
 from tpx.kernels.tiling import REGISTER_STEP, Problem, Tiling
 from tpx.target import Target
 
-WORTH_TURNING = 1024  # columns and terms, from which a transposed result costs little
+TURNED_COLUMNS = 64  # fewer are seldom unlikely in every sample
+TURNED_DEPTH = 1024  # from which a transposed result costs little
 
 
 class Choices(NamedTuple):
@@ -39,7 +40,7 @@ def likely_best(problem: Problem, target: Target) -> Tiling:
 
 
 def _is_exponential(x: Node, steps: int = LOOKED_THROUGH) -> bool:
-    passes_on = x.op in ("reshape", "transpose", "add", "sub", "mul", "div", "neg", "where")
+    passes_on = x.op in ("reshape", "transpose", "sub", "mul", "div", "neg", "where")
     return x.op == "exp" or (passes_on and steps > 0 and any(_is_exponential(y, steps - 1) for y in x.args))
 
 
@@ -48,9 +49,10 @@ def _is_better_turned(node: Node) -> bool:
 
     The register kernel has a scale for each row of its first operand, and none for each column of the second.
     """
-    if node.attrs["links"] or min((problem := bare_problem(node)).columns, problem.depth) < WORTH_TURNING:
+    if node.attrs["links"] or not _is_exponential(node.args[1]) or _is_exponential(node.args[0]):
         return False
-    return not is_reduction(problem) and _is_exponential(node.args[1]) and not _is_exponential(node.args[0])
+    problem = bare_problem(node)
+    return problem.columns >= TURNED_COLUMNS and problem.depth >= TURNED_DEPTH and not is_reduction(problem)
 
 
 def lower_contract(node: Node, prepared: tuple[bool, ...], choices: Choices) -> Node:

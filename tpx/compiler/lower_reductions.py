@@ -1,10 +1,13 @@
 """Rewrites reductions into those that one kernel does well."""
 
 import math
+from bisect import bisect_left
+from itertools import accumulate
+from operator import mul
 from typing import NamedTuple
 
 from tpx.compiler.kinds import reduced_count, stored
-from tpx.dtypes import BOOL, F32, FLOATS, I32
+from tpx.dtypes import BOOL, F32, FLOATS, I32, Shape
 from tpx.ir.graph import postorder
 from tpx.ir.movement import pad, replaced, reshape, slice_axis, transpose
 from tpx.ir.node import Node, Number, apply, broadcast, cast, constant, where
@@ -30,6 +33,12 @@ def _even_parts(count: int, least: int, otherwise: int) -> tuple[int, int]:
     return -(-count // length), length
 
 
+def _split_from(shape: Shape, source: Shape) -> list[int] | None:
+    """For each axis of `shape`, the axis of `source` that it is a part of; None if some were merged."""
+    ends, wanted = (list(accumulate(extents, mul)) for extents in (shape, source))
+    return [bisect_left(wanted, end) for end in ends] if source and {1, *ends}.issuperset(wanted) else None
+
+
 def memory_order(x: Node, steps: int = LOOKED_THROUGH) -> tuple[int, ...]:
     """The axes of `x` from the slowest in memory to the fastest, as far as transposes under it tell."""
     if steps and x.op == "transpose":
@@ -38,6 +47,11 @@ def memory_order(x: Node, steps: int = LOOKED_THROUGH) -> tuple[int, ...]:
         return memory_order(
             next((y for y in x.args if y.op not in ("broadcast", "constant")), x.args[0]), steps - 1
         )
+    if steps and x.op in ("slice", "spread"):
+        return memory_order(x.args[0], steps - 1)
+    if steps and x.op == "reshape" and (owners := _split_from(x.shape, x.args[0].shape)):
+        order = memory_order(x.args[0], steps - 1)
+        return tuple(sorted(range(x.ndim), key=lambda axis: order.index(owners[axis])))
     return tuple(range(x.ndim))
 
 
@@ -53,6 +67,11 @@ def _overlap(x: Node) -> bool:
     """Whether neighbouring windows share elements."""
     views = postorder([x], lambda node: node.args if node.op in (*VIEWS, "mul") else ())
     return any(v.op == "skew" and v.attrs["stride"] < v.shape[v.attrs["tap_axis"]] for v in views)
+
+
+def _slides(x: Node, axes: tuple[int, ...]) -> bool:
+    """Whether the axes are the taps of sliding windows."""
+    return (x.args[0] if x.op == "transpose" else x).op == "skew" and axes[0] == x.ndim - len(axes)
 
 
 def over_windows(kind: str, x: Node, axes: tuple[int, ...], target: Target) -> Node:
@@ -129,15 +148,22 @@ def reduction(kind: str, x: Node, axes: tuple[int, ...], target: Target) -> Node
     return reduction(kind, _of_each(kind, split.pieces(x, neutral(kind, x.dtype))), (split.axis,), target)
 
 
+def _is_extreme(x: Node, extreme: Node) -> Node:
+    hit = apply("equal", x, extreme)
+    return hit | apply("isnan", x) if x.dtype in FLOATS else hit
+
+
 def _first_extreme(kind: str, x: Node, positions: Node, axes: tuple[int, ...], target: Target) -> Node:
     """The least of the positions that hold the extreme. The two passes over a part share a kernel."""
     nowhere = neutral("min", I32)
+    if _slides(x, axes) and _overlap(x) and math.prod(x.shape[axes[0] :]) <= UNROLLED_TAPS:
+        extreme = over_windows(kind, x, axes, target)
+        hit = _is_extreme(x, reshape(extreme, extreme.shape + (1,) * len(axes)))
+        return over_windows("min", where(hit, positions, nowhere), axes, target)
     if split := _split(x, axes, target):
         x, positions = split.pieces(x, neutral(kind, x.dtype)), split.pieces(positions, nowhere)
         axes = (x.ndim - 1,)
-    hit = apply("equal", x, reduce(kind, x, axes, keepdims=True))
-    if x.dtype in FLOATS:
-        hit = hit | apply("isnan", x)
+    hit = _is_extreme(x, reduce(kind, x, axes, keepdims=True))
     first = reduce("min", where(hit, positions, nowhere), axes)
     return _first_extreme(kind, _of_each(kind, x), first, (split.axis,), target) if split else first
 
@@ -177,8 +203,7 @@ def lower_reduce(node: Node, target: Target) -> Node:
         return _first_extreme(kind[3:], x, positions, axes, target)
     if kind == "sum" and (found := _deviating(x, axes)) and (split := _split(found[0], axes, target)):
         return _squares_about(*found, split, target)
-    slides = (x.args[0] if x.op == "transpose" else x).op == "skew" and axes[0] == node.ndim
-    return (over_windows if slides else reduction)(kind, x, axes, target)
+    return (over_windows if _slides(x, axes) else reduction)(kind, x, axes, target)
 
 
 def running_sum(x: Node, axis: int, target: Target) -> Node:

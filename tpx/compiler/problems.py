@@ -20,6 +20,7 @@ TINY_MATRIX = 8  # rows, columns and terms, which one thread for each result doe
 MANY = 1 << 15  # windows of such filters, or results of tiny matrices
 REPACKING_LEVELS = 4  # a convolution that takes longer gains from a level that repacks its filters
 MOST_PADDING = 1 / 6  # of channels, to make whole vectors of them
+WHOLE_BATCH = 16  # images, that a filter's gradient packs with no padding
 MATRIX_BUFFERS = 12  # both operands in all their forms, and a small epilogue
 
 
@@ -84,7 +85,7 @@ def problem_of(case: Case, target: Target, precision: str) -> Problem:
         packs_terms=packing.term_label(node, precision) is not None,
         empty_windows=has_empty_windows(node)
         or (splits is not None and splits * LONGEST_LOOP < problem.depth),
-        most_splits=splits or 0,
+        most_splits=splits if splits and extents(node)[taps_first(node)[-1]] % WHOLE_BATCH == 0 else 0,
     )
 
 

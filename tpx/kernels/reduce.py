@@ -128,8 +128,8 @@ def _layout(group: Group, first: Node, revisits: bool, target: Target) -> Layout
         not (across or revisits) and group.size >= 8 * target.busy_threads and _shares_loads(group, first)
     )
     if spread:
-        per_thread = max(n for n in range(1, SHARED_NEIGHBOURS + 1) if innermost % n == 0)
-    if pairs:
+        per_thread = next(n for n in (8, 4, 7, 6, 5, 3, 2, 1) if innermost % n == 0)  # vectors if possible
+    if pairs and per_thread < 4:
         extra = math.gcd(rows // per_thread, 4)
         per_thread *= extra if per_thread * extra <= 12 else 1
     if pairs or spread:

@@ -33,7 +33,7 @@ class Problem(NamedTuple):
     filters: str = ""  # the one that is laid out anew in any case
     lines: int = 0  # of the cache, under a subgroup's load of eight windows by four single terms
     empty_windows: bool = False  # some results, or splits of them, have no terms but padding
-    most_splits: int = 0  # of a filter's gradient, that all reach beyond the padding
+    most_splits: int = 0  # of a filter's gradient, that the kernels on packed operands may take to fill cores
 
     @staticmethod
     def from_json(fields: list[Any]) -> "Problem":
