@@ -33,10 +33,7 @@ int owned_{{ side.name }}(int pair, int r) { return {{ "pair * %d + r" % side.he
 
 // For each scale of `a`, the most that one lane's tiny elements may have cost a result of this one. It is seldom needed.
 #define SLACK(r) staged[gl_SubgroupID * {{ 4 * pitch }}u + gl_SubgroupInvocationID + r / 4 * 32][r % 4]
-// A bit for each row, and from the eighth for each column, of this lane's results that had terms in a lossy step.
-// The others, such as a dead unit's or those in the padding, are as sure as if nothing were tiny.
-uint exposed = 0u;
-const uint LOSSY = 1u << 31, ALL_EXPOSED = LOSSY | {{ 2 ** a.held - 1 + (4 ** b.held - 1) * 256 }}u;
+bool lossy = false;
 
 {# Eight terms, each off by 2⁻²⁵ or, split finely, 2⁻³⁵, times less than 2¹⁶. #}
 {% macro loss(side) %}{{ "%.9e" % (8 * 2.0 ** (16 - (35 if side.fine and side.pieces == 2 else 25))) }}{% endmacro %}
@@ -52,22 +49,9 @@ void multiply(int begin, int end) {
             EACH(r, {{ a.scales }}) {
                 bool tiny_a = (subgroupBallot(unscale_a[r] < 0.0).x >> 4 * pair & 15u) != 0u;
                 float loss = (tiny_a ? {{ loss(a) }} : 0.0) + (tiny_b ? {{ loss(b) }} : 0.0);
-                SLACK(r) = abs(unscale_a[r] * unscale_b[0]) * loss + (exposed != 0u ? SLACK(r) : 0.0);
+                SLACK(r) = abs(unscale_a[r] * unscale_b[0]) * loss + (lossy ? SLACK(r) : 0.0);
             }
-            exposed |= LOSSY;
-{% if 2 in problem.pieces %}
-            [[dont_flatten]] if (subgroupAny(exposed != ALL_EXPOSED)) {
-                EACH(r, {{ a.held }}) {
-                    {{ split.has_terms(a) | trim | indent(20) }}
-                    exposed |= min(subgroupBallot(has_terms).x >> 4 * pair & 15u, 1u) << r;
-                }
-                EACH(r, {{ b.held }}) {
-                    {{ split.has_terms(b) | trim | indent(20) }}
-                    uint holders = subgroupBallot(has_terms).x >> 8 * quad;
-                    EACH(c, 2) exposed |= min(holders >> 4 * c & 15u, 1u) << 8 + 2 * r + c;
-                }
-            }
-{% endif %}
+            lossy = true;
         }
 {% endif %}
         {{ split.step(a, b) | trim | indent(8) }}
@@ -86,6 +70,24 @@ EACH(c, {{ 2 * b.held }}) y[c] = element_b(unit_b + owned_b(2 * quad + c % 2, c 
 {% endfilter %}
 }
 
+{% if 2 in problem.pieces %}
+// A row or a column of nothing but zeros, such as a dead unit's or one in the padding, has exact results.
+void acquit_empty_lines(int begin, int end, inout uvec2 doubts) {
+    uint rows = 0u, columns = 0u;
+    EACH_STEP {
+        {{ split.fetch(sides, problem.depth) | trim | indent(8) }}
+        {{ split.find_terms(a, "rows") | trim | indent(8) }}
+        {{ split.find_terms(b, "columns") | trim | indent(8) }}
+    }
+    EACH(bit, 2) rows |= subgroupShuffleXor(rows, 1u << bit), columns |= subgroupShuffleXor(columns, 1u << bit);
+    uint own[] = { subgroupShuffle(columns, uint(8 * quad)), subgroupShuffle(columns, uint(8 * quad + 4)) };
+    EACH_SUM {
+        int item = (i * {{ b.held // 2 }} + j) * 8 + e;
+        doubts[item / 32] &= ~((~(rows >> i * 2 + e / 4 & own[e % 2] >> j * 2 + e / 2 % 2) & 1u) << item % 32);
+    }
+}
+
+{% endif %}
 // Tiny elements, such as a GELU's, seldom matter: a result's Σ|term| is so large that their slack stays within
 // what the error bound has to spare. Most results show that by their own size. For one whose terms have
 // cancelled, the subgroup adds some up.
@@ -101,12 +103,15 @@ bool is_trusted(int begin, int end) {
     float needs[{{ a.scales }}];
     EACH(r, {{ a.scales }}) needs[r] = SLACK(r) * {{ "%.9e" % (4 * 2.0 ** 24 / spare) }};
     uvec2 doubts = uvec2(0u);
+    bool some_zero = false;
     EACH_SUM {
         int item = (i * {{ b.held // 2 }} + j) * 8 + e;
-        uint lines = 1u << i * 2 + e / 4 | 256u << j * 4 + e % 4;
-        if (abs(sums[i][j][e]) < needs[(i * 2 + e / 4) % {{ a.scales }}] && (exposed & lines) == lines) doubts[item / 32] |= 1u << item % 32;
+        if (abs(sums[i][j][e]) < needs[(i * 2 + e / 4) % {{ a.scales }}]) doubts[item / 32] |= 1u << item % 32;
+        some_zero = some_zero || sums[i][j][e] == 0.0;
     }
-    [[dont_unroll]] for (int turn = 0; turn < 16; turn++) {
+    [[dont_flatten]] if (subgroupAny(some_zero)) acquit_empty_lines(begin, end, doubts);
+    // Steps of checking, beyond which starting again is quicker.
+    [[dont_unroll]] for (int left = {{ 8 * tiles + 8 }}; left > 0; left--) {
         uint waiting = subgroupBallot(doubts != uvec2(0u)).x;
         if (waiting == 0u) return true;
         int lane = findLSB(waiting);
@@ -122,6 +127,7 @@ bool is_trusted(int begin, int end) {
             precise float size = abs(element_a(row, tile, term) * element_b(column, tile, term));
             EACH(bit, 5) size += subgroupShuffleXor(size, 1u << bit);
             if ((need -= size) <= 0.0) break;
+            left--;
         }
         if (need > 0.0) return false;
     }
@@ -146,7 +152,7 @@ void main() {
     EACH_SUM sums[i][j][e] = 0.0;
     multiply(begin, end);
 {% if a.scaled or b.scaled %}
-    [[dont_flatten]] if (exposed != 0u && !is_trusted(begin, end)) multiply_exactly(begin, end);
+    [[dont_flatten]] if (lossy && !is_trusted(begin, end)) multiply_exactly(begin, end);
     subgroupBarrier();
 {% endif %}
 

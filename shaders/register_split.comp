@@ -100,7 +100,7 @@ EACH(s, 2) {
 EACH(s, 2) [[unroll]] for (int e = 0; e < 8; e += 2) {
     int r = {{ fragment }} * 2 + e / 4, k = s * 4 + e % 4;
     f16vec2 high, low;
-    {{ "round_pair" if side.pieces == 1 else "split_pair_finely" if side.fine else "split_pair" }}(vec2({{ x }}[r][k], {{ x }}[r][k + 1]), scale_{{ x }}[r % {{ side.scales }}], high, low);
+    {{ "round_pair" if side.pieces == 1 else "split_pair_finely" if side.fine else "split_pair" }}(vec2({{ x }}[r][k], {{ x }}[r][k + 1]), scale_{{ x }}, high, low);
     EACH(lane, 2) high_{{ x }}[{{ fragment }}][s][e + lane] = high[lane], low_{{ x }}[{{ fragment }}][s][e + lane] = low[lane];
 }
 {% endif %}
@@ -113,39 +113,31 @@ EACH(s, 2) [[unroll]] for (int e = 0; e < 8; e += 2) {
 {% macro find_scales(a, b) %}
 {% for side in (a, b) if not side.ahead %}
 {% set x = side.name %}
-float scale_{{ x }}[{{ side.scales }}], unscale_{{ x }}[{{ side.scales }}];
-{% if side.scales > 1 %}
-EACH(r, {{ side.scales }}) {
-    Extent extent = NOTHING;
-    EACH(k, 8) widen(extent, {{ x }}[r][k]);
-    uint largest = floatBitsToUint(extent.largest);
-    EACH(bit, 2) largest = max(largest, subgroupShuffleXor(largest, 1u << bit));
-    unscale_{{ x }}[r] = find_scale(largest, extent.least, scale_{{ x }}[r]);
-}
-{% elif side.scaled %}
+float scale_{{ x }} = 1.0, unscale_{{ x }}[] = { 1.0 };
+{% if side.scaled %}
 Extent extent_{{ x }} = NOTHING;
 EACH(r, {{ side.held }}) EACH(k, 8) widen(extent_{{ x }}, {{ x }}[r][k]);
-unscale_{{ x }}[0] = find_scale(extent_{{ x }}, scale_{{ x }}[0]);
-{% else %}
-scale_{{ x }}[0] = unscale_{{ x }}[0] = 1.0;
-{% endif %}
-{% if not side.scaled and a.pieces + b.pieces == 3 %}
+unscale_{{ x }}[0] = find_scale(extent_{{ x }}, scale_{{ x }});
+{% elif a.pieces + b.pieces == 3 %}
 // An infinity would meet the other operand's low piece, whose sign may differ.
 EACH(r, {{ side.held }}) EACH(k, 8) if (abs({{ x }}[r][k]) > 65504.0) unscale_{{ x }}[0] = UNFIT;
 {% endif %}
 {% endfor %}
 {% endmacro %}
 
-{# Whether this lane's fetched terms of its r-th row may be other than zeros. #}
-{% macro has_terms(side) %}
+{# Sets the bits of `found` for the rows whose fetched terms, in this lane, may be other than zeros. #}
+{% macro find_terms(side, found) %}
 {% set x = side.name %}
+EACH(r, {{ side.held }}) {
 {% if side.ahead %}
-bool has_terms = unscale_{{ x }}[r % {{ side.scales }}] < 0.0;
-EACH(s, 2) EACH(w, 2) has_terms = {{ x }}[(r / 2 * 2 + s) * {{ side.pieces }}][{{ "w * 2 + r % 2" if x == "a" else "r % 2 * 2 + w" }}] != 0u || has_terms;
+    uint bits = floatBitsToUint(unscale_{{ x }}[r % {{ side.scales }}]) >> 31; // a tiny one may have left no trace
+    EACH(s, 2) EACH(w, 2) bits |= {{ x }}[(r / 2 * 2 + s) * {{ side.pieces }}][{{ "w * 2 + r % 2" if x == "a" else "r % 2 * 2 + w" }}];
 {% else %}
-bool has_terms = false;
-EACH(k, 8) has_terms = floatBitsToUint({{ x }}[r][k]) * 2u != 0u || has_terms;
+    uint bits = 0u;
+    EACH(k, 8) bits |= floatBitsToUint({{ x }}[r][k]) << 1;
 {% endif %}
+    {{ found }} |= min(bits, 1u) << r;
+}
 {% endmacro %}
 
 {% macro any_lossy(a) %}subgroupAny(({% for r in range(a.scales) %}floatBitsToInt(unscale_a[{{ r }}]) | {% endfor %}floatBitsToInt(unscale_b[0])) < 0){% endmacro %}

@@ -85,6 +85,26 @@ def test_so_does_its_gradient():
     assert long < 2 * short < 2 << 30
 
 
+def test_what_is_cheap_beside_a_stored_operand_is_not_stored_too():
+    text = "y: f32[6000, 2] = 1\np: f32[6000, 6000] = 1\nq = 1 / (1 + sum((y[:, None] - y) ** 2, axis=-1))\n"
+    assert plan_of(text + "output(grad(sum(p * log(q / sum(q))), y))").arena_bytes < 2.1 * 4 * 6000**2
+
+
+@pytest.mark.parametrize("layer", ["conv2d(h, d, groups=32)", "max_pool2d(h, 3, stride=2)"])
+def test_a_gradient_keeps_planes_for_the_layers_that_work_on_them(layer):
+    text = "x: f32[8, 32, 30, 30] = 1\nw: f32[32, 32, 3, 3] = 1\nd: f32[32, 1, 3, 3] = 1\n"
+    plan = plan_of(text + f"h = relu(conv2d(x, w))\noutput(grad(sum({layer} ** 2), w))")
+    shapes = {block.label.rpartition(" ")[2] for block in plan.blocks}
+    assert "f32[8,32,28,28]" in shapes
+    assert "f32[8,28,28,32]" not in shapes
+
+
+@pytest.mark.parametrize(("function", "sizes"), [("softmax", "3000×256×4096"), ("relu", "256×3000×4096")])
+def test_probabilities_are_the_operand_with_a_scale_for_each_row(function, sizes):
+    plan = plan_of(f"a: f32[4096, 256] = 1\nb: f32[4096, 3000] = 1\noutput(a.T @ {function}(b))")
+    assert any(sizes in d.label for level, _ in walk(plan.process) for d in level.dispatches)
+
+
 def test_diamonds_and_stencils_do_not_explode():
     text = "x: f32[4000] = 1\nfor i in range(60):\n    x = sin(roll(x, 1)) + x * cos(x[::-1])\noutput(x)"
     plan = plan_of(text)

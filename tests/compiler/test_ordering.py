@@ -2,6 +2,7 @@
 
 import pytest
 
+import tpx
 from tests.compiler.planning import busiest_levels, plan_of
 from tpx.compiler.verify import problems
 from tpx.target import Target
@@ -18,3 +19,8 @@ def test_kernels_fit_the_least_shared_memory_with_any_subgroup(subgroup, threads
 @pytest.mark.parametrize("instruction", ["var", "argmax"])
 def test_a_long_row_is_read_once(instruction):
     assert busiest_levels(plan_of(f"x: f32[10**7 + 1] = 0\noutput({instruction}(x))")) == [["reduce"]] * 2
+
+
+def test_pairs_beyond_the_reach_of_an_index_are_refused():
+    with pytest.raises(tpx.DeviceError, match=r"sort: .* 2³¹ elements"):
+        plan_of("x: f32[1500000, 1000] = 0\noutput(sort(x))")

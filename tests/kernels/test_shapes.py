@@ -108,6 +108,17 @@ CASES = {
         "conv2d(a, b, stride=2, padding=2, groups=8)",
         {"a": (8, 8, 45, 71), "b": (8, 1, 5, 5)},
     ),
+    "tall windows": ("conv2d(a, b, padding=(3, 0))", {"a": (3, 1, 131, 128), "b": (1, 1, 7, 1)}),
+    "ties in windows that overlap": (
+        "grad(sum(max_pool2d(round(a), 3, stride=2, padding=1) * b), a)",
+        {"a": (2, 5, 64, 70), "b": (32, 35)},
+    ),
+    "gradients of distances": (
+        "[grad(sum(c * sum(((a[:, None, :d] - b[:, :d]) * b[0, :d]) ** 2, axis=-1)), [a, b])"
+        " for d in (6, 16)]",
+        {"a": (900, 16), "b": (45, 16), "c": (900, 45)},
+    ),
+    "product of probabilities": ("a.T @ softmax(b * 6)", {"a": (1030, 20), "b": (1030, 70)}),
     "scatter": (
         "scatter_add(zeros((700, 3)), i32(abs(a[:, 0]) ** 3) % 700, a)",
         {"a": (20000, 3)},

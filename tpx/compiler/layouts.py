@@ -70,7 +70,7 @@ def _read_in_planes(node: Node) -> Node | None:
     if node.attrs.get("links") and _is_depthwise(node):
         return max((x.args[0] if x.op == "reshape" else x for x in node.args), key=lambda x: x.size)
     source = _pooled(node) if node.attrs.get("kind") == "argmax" else None
-    return source if source and node.args[0].size >= 2 * source.size else None
+    return source if source and 2 * node.args[0].size > 3 * source.size else None
 
 
 def _convolved(order: list[Node]) -> set[Node]:

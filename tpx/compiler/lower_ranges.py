@@ -21,12 +21,9 @@ def range_bounds(keys: Node, ranges: int, width: int) -> Node:
     """
     (lines, length), flat = keys.shape, reshape(keys, (keys.size,))
     number = iota((lines * ranges + 1,), 0)
-    line = number // ranges if lines > 1 else constant(0, I32, number.shape)
-    below, wanted, line_start = (
-        constant(0, I32, number.shape),
-        (number - line * ranges) * width,
-        line * length,
-    )
+    line = number // ranges
+    wanted, line_start = (number - line * ranges) * width, line * length
+    below = constant(0, I32, number.shape)
     for bit in reversed(range(length.bit_length())):
         probe = below + (1 << bit)
         below = where((probe <= length) & (gather(flat, line_start + probe - 1) < wanted), probe, below)

@@ -21,7 +21,7 @@ from tpx.target import Target
 
 GROUP_ELEMENTS = 1 << 14  # that one workgroup reduces in about the time of another level
 UNROLLED_TAPS = 49
-LOOKED_THROUGH = 8  # elementwise nodes
+LOOKED_THROUGH = 10  # elementwise nodes and views
 LONGEST_ROW = 1 << 18
 MEAN_STEPS = ("broadcast", "reshape", "transpose", "spread", "reduce", "div", "mul")
 NEIGHBOURS = 32  # rows in a workgroup, when rows lie side by side in memory
@@ -39,18 +39,18 @@ def _split_from(shape: Shape, source: Shape) -> list[int] | None:
     return [bisect_left(wanted, end) for end in ends] if source and {1, *ends}.issuperset(wanted) else None
 
 
-def memory_order(x: Node, steps: int = LOOKED_THROUGH) -> tuple[int, ...]:
-    """The axes of `x` from the slowest in memory to the fastest, as far as transposes under it tell."""
+def memory_order(x: Node, steps: int = LOOKED_THROUGH, computed: bool = True) -> tuple[int, ...]:
+    """The axes of `x` from the slowest in memory to the fastest, as far as transposes under it tell.
+
+    What is computed under a transpose is likely to be stored as it is, so only views count there.
+    """
     if steps and x.op == "transpose":
-        return tuple(x.attrs["axes"].index(axis) for axis in memory_order(x.args[0], steps - 1))
-    if steps and x.op in ELEMENTWISE:
-        return memory_order(
-            next((y for y in x.args if y.op not in ("broadcast", "constant")), x.args[0]), steps - 1
-        )
-    if steps and x.op in ("slice", "spread"):
-        return memory_order(x.args[0], steps - 1)
+        return tuple(x.attrs["axes"].index(axis) for axis in memory_order(x.args[0], steps - 1, False))
+    if steps and (x.op in ("slice", "spread") or (computed and x.op in ELEMENTWISE)):
+        main = next((arg for arg in x.args if arg.op not in ("broadcast", "constant")), x.args[0])
+        return memory_order(main, steps - 1, computed)
     if steps and x.op == "reshape" and (owners := _split_from(x.shape, x.args[0].shape)):
-        order = memory_order(x.args[0], steps - 1)
+        order = memory_order(x.args[0], steps - 1, computed)
         return tuple(sorted(range(x.ndim), key=lambda axis: order.index(owners[axis])))
     return tuple(range(x.ndim))
 

@@ -73,6 +73,8 @@ def _scheduled(roots: dict[str, Node], target: Target, fused: bool) -> Stage:
     for task in fuse(order, kept, set(written), scopes, max_buffers, fused):
         tasks[task.scope].append(task)
     owners = {node: scope for scope, body in tasks.items() for task in body for node in task.group.outputs}
+    for node in owners:  # lowering may have made larger ones, such as a sort's pairs
+        _check_size(node)
     crossing = {
         x for s, body in tasks.items() for t in body for x in t.group.inputs if owners.get(x) is not s
     }

@@ -19,6 +19,7 @@ from tpx.target import Target
 THREADS = 256
 SMALL_THREADS = 64  # spreads a small tensor over more cores
 STACKED_ROWS = 6
+TALL_WINDOW = 4  # more loads that it shares with the one below than with the one beside it
 LONG_RUN = 64  # elements, which fill whole cache lines
 MOST_REPEATED = 200  # nodes of a kernel whose code is written once for each part
 
@@ -110,7 +111,7 @@ def _in_each_part(code: Scalars, concat: Node, first: Expr, indices: list[Index]
 
 
 def _stacked_rows(group: Group, target: Target) -> int:
-    """How many rows a thread takes, where their windows overlap and a row's cannot be loaded as vectors."""
+    """How many rows a thread takes, where windows overlap and are tall, or cannot be loaded as vectors."""
     if math.prod(group.shape[-2:-1]) == 1 or group.size < 2 * target.busy_threads or not _has_windows(group):
         return 0
     (*outer, height, width), node = group.shape, group.outputs[0]
@@ -118,9 +119,13 @@ def _stacked_rows(group: Group, target: Target) -> int:
     row, column = variable("row", height - 1), variable("quad", width // 4) * 4
     elements = [(node, group.index_of(node, (*corner, row + i, column))) for i in range(2)]
     position = access.main_position(group.inputs, *elements[0])
-    if position is None or (width % 4 == 0 and not (position % 4).terms):
+    if position is None:
         return 0
     one, two = (len(access.reads(group.inputs, elements[:count])) for count in (1, 2))
+    if width % 4 == 0 and not (position % 4).terms:
+        beside = node, group.index_of(node, (*corner, row, column + 1))
+        if len(access.reads(group.inputs, [elements[0], beside])) < two + TALL_WINDOW:
+            return 0
     return -(-height // -(-height // STACKED_ROWS)) if two < 2 * one else 0
 
 

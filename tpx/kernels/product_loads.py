@@ -97,11 +97,10 @@ class Loads(Operands):
         blocked = blocked and access.is_vector(lambda i: self._position(name, first + i, ZERO), run)
         fetches = [self._split_ahead(name)] if ahead else self._to_split(name, blocked)
         scaled = self.node.attrs["keeps_range"] or (2 in pieces if presplit else pieces[name == "b"] == 2)
-        # Probabilities are often tiny, and their rows differ widely.
-        probable = name in self.node.attrs["exponential"] and pieces[name == "b"] == 2
-        scales = len(self.unscales_of(name, ZERO)) if presplit else held if probable and name == "a" else 1
+        scales = len(self.unscales_of(name, ZERO)) if presplit else 1
         facts = {"held": held, "ahead": ahead, "blocked": blocked, "scaled": scaled, "scales": scales}
-        return facts | {"fine": ahead or probable, "element": element.text, "fetches": fetches}
+        fine = ahead or name in self.node.attrs["exponential"]  # probabilities are often tiny
+        return facts | {"fine": fine, "element": element.text, "fetches": fetches}
 
     def _to_split(self, name: str, blocked: bool) -> list[str]:
         fetches = []
