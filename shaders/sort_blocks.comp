@@ -27,6 +27,13 @@ void order(inout ivec2 a, inout ivec2 b) {
     b = mix(b, a, bvec2(swaps)), a = first;
 }
 
+{# Orders the held pairs whose numbers differ in that bit, or with `mirrored` in all bits up to it. #}
+{% macro level(bit, mirrored) %}
+{% set half = 2 ** bit %}
+{% for i in range(held) if i % (2 * half) < half %}
+order(own{{ i }}, own{{ i + (2 * (half - i % half) - 1 if mirrored else half) }}){{ "" if loop.last else ", " }}
+{%- endfor %}
+{% endmacro %}
 // The levels of the bits from `top` down, at most as many as a thread holds, of the merge into runs of 2^stage.
 // A merge's first level pairs slots with their mirror images, so that every run rises.
 void do_round(int stage, int top) {
@@ -38,7 +45,6 @@ void do_round(int stage, int top) {
         int at{{ i }} = spread(first{{ " ^ mirror" if i >= held // 2 }}) ^ spread({{ i }} << low);
         ivec2 own{{ i }} = pairs[at{{ i }}];
 {% endfor %}
-{% macro level(bit, flip) %}{% for i in range(held) if not i // 2 ** bit % 2 %}order(own{{ i }}, own{{ (i // 2 ** (bit + 1) * 2 + 2) * 2 ** bit - 1 - i % 2 ** bit if flip else i + 2 ** bit }}){{ "" if loop.last else ", " }}{% endfor %}{% endmacro %}
         if (stage <= {{ held_bits }}) { // all the merges that stay within a thread
 {% for stage in range([held_bits, stages] | min) %}
 {% for bit in range(stage, -1, -1) %}

@@ -164,6 +164,21 @@ def test_a_dead_unit_stays_on_the_matrix_units(side, forced):
     assert np.count_nonzero(partly) == 64 * 51
 
 
+@pytest.mark.parametrize("kind", ["register", "presplit"])
+@pytest.mark.parametrize("turned", [False, True])
+def test_a_line_of_tiny_elements_is_not_taken_for_a_dead_one(turned, forced):
+    """Its results come out of the matrix units as zeros too. Each operand has one, in turn, among zeros."""
+    text = "a: f32[...]\nb: f32[...]\noutput(y=" + ("a.T @ b)" if turned else "a @ b.T)")
+    program = tpx.loads(text, device=forced(lambda tilings: max(tilings, key=lambda t: (-t.splits, t[4:6]))))
+    for line in range(128):
+        operands = np.ones((2, 64, 64), np.float32)
+        own = operands[line // 64]
+        own[:] = 0
+        own[line % 64, ::2], own[line % 64, 1], operands[1 - line // 64, :, 1] = 2.0**-60, 1, 0
+        a, b = operands.transpose(0, 2, 1) if turned else operands
+        np.testing.assert_array_equal(program(a=a, b=b)["y"], operands[0] @ operands[1].T)
+
+
 def test_infinities_and_nan_come_out_as_in_numpy(forced, times):
     inputs = random_inputs(a=(40, 128), b=(128, 48))
     inputs["a"][[1, 2, 3, 3], [5, 6, 7, 8]] = np.inf, np.nan, np.inf, -np.inf

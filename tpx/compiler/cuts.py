@@ -114,11 +114,8 @@ def _reconsider(
     for node in order if large else ():
         if node not in kept or node in large:
             cost = costs[node] = _cost(node, costs, scopes)
-            if (
-                node in large
-                and cost.work <= 2 * OPERAND_WORK
-                and not _worth_storing(node, cost, large[node], scopes, target)
-            ):
+            is_cheap = node in large and cost.work <= 2 * OPERAND_WORK
+            if is_cheap and not _worth_storing(node, cost, large[node], scopes, target):
                 kept.remove(node)
         if node in kept:
             costs[node] = _Cost(LOAD_WORK, node.nbytes, node.op not in LEAVES)
@@ -140,12 +137,8 @@ def choose_cuts(
             weighed = node.op not in VIEWS and _worth_storing(node, costs[node], uses, scopes, target)
             if weighed or depths[node] > MAX_DEPTH * (2 if node.op in VIEWS else 1):
                 kept.add(node)
-            if (
-                weighed
-                and node.nbytes > 4 * SMALL_BYTES
-                and 2 * depths[node] < MAX_DEPTH
-                and len(uses) <= FEW_COPIES
-            ):
+            has_room = 2 * depths[node] < MAX_DEPTH and len(uses) <= FEW_COPIES
+            if weighed and has_room and node.nbytes > 4 * SMALL_BYTES:
                 large[node] = uses
         for side, arg in enumerate(node.args):
             if node not in kept:

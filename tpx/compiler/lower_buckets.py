@@ -15,7 +15,7 @@ from tpx.target import Target
 
 QUICK_BUCKET = 2048  # places; with more, a core has room for too few workgroups
 SORTING_PASSES = 2  # over the terms, that take as long as sorting them into buckets
-PASS_BYTES = 20  # that could be copied while a workgroup takes one term
+TERM_BYTES = 20  # that could be copied while a workgroup takes one term
 
 
 def _sifted(terms: Node, places: Node, count: int, buckets: int, target: Target) -> Node:
@@ -50,9 +50,8 @@ def _sorted(terms: Node, places: Node, count: int, target: Target) -> Node:
     wanted = min(2 * length / buckets, terms.size / target.cores)
     longest = min(power_of_two_above(max(wanted, size)), most_terms(target))
     if length <= longest:
-        return reshape(
-            _stretch_sums(terms, places, begins, ends - begins, size, length), (lines, buckets * size)
-        )
+        sums = _stretch_sums(terms, places, begins, ends - begins, size, length)
+        return reshape(sums, (lines, buckets * size))
 
     # Most terms may go to one bucket, so a further stretch begins at each multiple of `longest`.
     def cuts_before(position: Node) -> Node:
@@ -75,7 +74,7 @@ def bucket_sums(terms: Node, places: Node, count: int, target: Target) -> Node:
     """For terms [lines, length], and a place below `count` for each."""
     buckets = -(-count // sums_that_fit(terms.dtype, target))
     looked_at = buckets * terms.shape[0] * max(terms.shape[1], most_terms(target) // 2)
-    seconds = (looked_at - SORTING_PASSES * terms.size) * PASS_BYTES / target.bytes_per_second
+    seconds = (looked_at - SORTING_PASSES * terms.size) * TERM_BYTES / target.bytes_per_second
     if seconds <= SORTING_LEVELS * target.level_seconds:
         return slice_axis(_sifted(terms, places, count, buckets, target), 1, 0, count)
     return slice_axis(_sorted(terms, places, count, target), 1, 0, count)

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from tpx.compiler import packing
+from tpx.compiler.axis_order import LOOKED_THROUGH, is_turned
 from tpx.compiler.holding import held_format
 from tpx.compiler.kinds import stored
-from tpx.compiler.lower_reductions import LOOKED_THROUGH, is_turned, over_windows, reduction
+from tpx.compiler.lower_reductions import over_windows, reduction
 from tpx.compiler.problems import Case, bare_problem, is_long, is_reduction, oriented, problem_of
 from tpx.compiler.strides import ordered_roles
 from tpx.dtypes import F32, Shape
@@ -55,14 +56,19 @@ def _is_better_turned(node: Node) -> bool:
     return problem.columns >= TURNED_COLUMNS and problem.depth >= TURNED_DEPTH and not is_reduction(problem)
 
 
+def _lower_turned(case: Case, choices: Choices) -> Node:
+    """With the operands exchanged, and so with the result transposed."""
+    node, (a, b, result) = case.node, case.node.attrs["labels"]
+    axes = sorted(range(node.ndim), key=lambda axis: result[axis] not in b)
+    labels, shape = "".join(result[axis] for axis in axes), tuple(node.shape[axis] for axis in axes)
+    turned = contract(node.args[1], node.args[0], (b, a, labels), shape)
+    return transpose(lower_contract(turned, case.prepared[::-1], choices), inverse_order(axes))
+
+
 def lower_contract(node: Node, prepared: tuple[bool, ...], choices: Choices) -> Node:
     case = Case(node, prepared) if (turned := oriented(node)) is node else Case(turned, prepared[::-1])
     if choices.precision == "f32" and choices.target.splits_in_registers and _is_better_turned(case.node):
-        (a, b, result), order = case.node.attrs["labels"], range(node.ndim)
-        axes = sorted(order, key=lambda axis: result[axis] not in b)
-        labels, shape = "".join(result[axis] for axis in axes), tuple(node.shape[axis] for axis in axes)
-        turned = contract(case.node.args[1], case.node.args[0], (b, a, labels), shape)
-        return transpose(lower_contract(turned, case.prepared[::-1], choices), inverse_order(axes))
+        return _lower_turned(case, choices)
     node, problem = case.node, problem_of(case, choices.target, choices.precision)
     if is_reduction(problem):
         return _as_reduction(node, choices.target)
@@ -111,6 +117,7 @@ def _as_given(case: Case, problem: Problem, tiling: Tiling, choices: Choices) ->
 def product_node(packed: packing.Packed, problem: Problem, tiling: Tiling, choices: Choices) -> Node:
     plain, operands, order = packed
     problem = problem._replace(depth=math.prod(extents(plain)[label] for label in order.summed))
+    exponential = "".join(name for name in "ab" if name in operands and _is_exponential(operands[name][0]))
 
     def kernel(op: str, shape: Shape, named: dict[str, tuple[Node, str]]) -> Node:
         return Node(
@@ -124,9 +131,7 @@ def product_node(packed: packing.Packed, problem: Problem, tiling: Tiling, choic
             sizes=tuple(extents(plain).items()),
             problem=problem,
             tiling=tiling,
-            exponential="".join(
-                name for name, (x, _) in named.items() if name in "ab" and _is_exponential(x)
-            ),
+            exponential=exponential,
             keeps_range=choices.precision == "bf16",
         )
 

@@ -1,19 +1,16 @@
 """Rewrites reductions into those that one kernel does well."""
 
 import math
-from bisect import bisect_left
-from itertools import accumulate
-from operator import mul
 from typing import NamedTuple
 
+from tpx.compiler.axis_order import is_turned, memory_order
 from tpx.compiler.kinds import reduced_count, stored
-from tpx.dtypes import BOOL, F32, FLOATS, I32, Shape
+from tpx.dtypes import BOOL, F32, FLOATS, I32
 from tpx.ir.graph import postorder
 from tpx.ir.movement import pad, replaced, reshape, slice_axis, transpose
 from tpx.ir.node import Node, Number, apply, broadcast, cast, constant, where
 from tpx.ir.reduction import reduce
 from tpx.ir.sources import iota
-from tpx.ir.table import ELEMENTWISE
 from tpx.kernels.scalars import CHAIN, neutral
 from tpx.kernels.scan import walk_for
 from tpx.kernels.views import VIEWS
@@ -21,7 +18,6 @@ from tpx.target import Target
 
 GROUP_ELEMENTS = 1 << 14  # that one workgroup reduces in about the time of another level
 UNROLLED_TAPS = 49
-LOOKED_THROUGH = 10  # elementwise nodes and views
 LONGEST_ROW = 1 << 18
 MEAN_STEPS = ("broadcast", "reshape", "transpose", "spread", "reduce", "div", "mul")
 NEIGHBOURS = 32  # rows in a workgroup, when rows lie side by side in memory
@@ -31,36 +27,6 @@ def _even_parts(count: int, least: int, otherwise: int) -> tuple[int, int]:
     """How many parts of what length: whole vectors with no padding if possible, else `otherwise` long."""
     length = next((count // n for n in range(least, 2 * least) if count % (4 * n) == 0), otherwise)
     return -(-count // length), length
-
-
-def _split_from(shape: Shape, source: Shape) -> list[int] | None:
-    """For each axis of `shape`, the axis of `source` that it is a part of; None if some were merged."""
-    ends, wanted = (list(accumulate(extents, mul)) for extents in (shape, source))
-    return [bisect_left(wanted, end) for end in ends] if source and {1, *ends}.issuperset(wanted) else None
-
-
-def memory_order(x: Node, steps: int = LOOKED_THROUGH, computed: bool = True) -> tuple[int, ...]:
-    """The axes of `x` from the slowest in memory to the fastest, as far as transposes under it tell.
-
-    What is computed under a transpose is likely to be stored as it is, so only views count there.
-    """
-    if steps and x.op == "transpose":
-        return tuple(x.attrs["axes"].index(axis) for axis in memory_order(x.args[0], steps - 1, False))
-    if steps and (x.op in ("slice", "spread") or (computed and x.op in ELEMENTWISE)):
-        main = next((arg for arg in x.args if arg.op not in ("broadcast", "constant")), x.args[0])
-        return memory_order(main, steps - 1, computed)
-    if steps and x.op == "reshape" and (owners := _split_from(x.shape, x.args[0].shape)):
-        order = memory_order(x.args[0], steps - 1, computed)
-        return tuple(sorted(range(x.ndim), key=lambda axis: order.index(owners[axis])))
-    return tuple(range(x.ndim))
-
-
-def is_turned(x: Node) -> bool:
-    """Whether elements that are neighbours in `x` lie apart in memory."""
-    while x.op == "reshape":
-        x = x.args[0]
-    wide = [axis for axis in memory_order(x) if x.shape[axis] > 1]
-    return bool(wide) and wide[-1] != max(wide)
 
 
 def _overlap(x: Node) -> bool:

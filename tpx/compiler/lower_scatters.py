@@ -2,11 +2,12 @@
 
 import math
 
+from tpx.compiler.axis_order import is_turned
 from tpx.compiler.kinds import LEAVES, SHORT_REDUCTION, stored
 from tpx.compiler.lower_bins import binned
 from tpx.compiler.lower_buckets import bucket_sums
 from tpx.compiler.lower_ranges import in_runs, range_bounds, range_sums
-from tpx.compiler.lower_reductions import is_turned, reduction
+from tpx.compiler.lower_reductions import reduction
 from tpx.compiler.lower_sorting import SORTING_LEVELS, in_order
 from tpx.ir.indexing import clamped, gather
 from tpx.ir.movement import replaced, reshape, slice_axis, transpose

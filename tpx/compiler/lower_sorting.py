@@ -37,9 +37,8 @@ def _is_plain(x: Node, steps: int = PLAIN_STEPS) -> bool:
     if x.op in (*LEAVES, "constant", "iota"):
         return True
     cheap = x.op in ("reshape", "broadcast") or (x.op in ELEMENTWISE and PRIMITIVES[x.op].cost <= 2)
-    return (
-        steps > 0 and cheap and all(arg.dtype not in FLOATS and _is_plain(arg, steps - 1) for arg in x.args)
-    )
+    operands = (arg.dtype not in FLOATS and _is_plain(arg, steps - 1) for arg in x.args)
+    return steps > 0 and cheap and all(operands)
 
 
 def _planes(pairs: Node) -> tuple[Node, Node]:

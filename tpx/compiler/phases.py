@@ -8,8 +8,8 @@ import itertools
 import math
 from collections.abc import Mapping
 
+from tpx.compiler.axis_order import is_turned, memory_order
 from tpx.compiler.kinds import stored
-from tpx.compiler.lower_reductions import is_turned, memory_order
 from tpx.compiler.problems import bare_problem
 from tpx.ir.contraction import Link, contract, extents, unlinked
 from tpx.ir.graph import Key, rewrite

@@ -79,12 +79,12 @@ def problem_of(case: Case, target: Target, precision: str) -> Problem:
     packed = sum(x.size for x in pending if packing.as_half(x) is None)
     packable = (halves or problem.depth >= packing.LEAST_DEPTH) and packing.vector_labels(node, precision)
     splits = _most_splits(node, problem)
+    empty_splits = splits is not None and splits * LONGEST_LOOP < problem.depth
     return problem._replace(
         pieces=(first, second),
         packed_elements=packed if packable else None,
         packs_terms=packing.term_label(node, precision) is not None,
-        empty_windows=has_empty_windows(node)
-        or (splits is not None and splits * LONGEST_LOOP < problem.depth),
+        empty_windows=has_empty_windows(node) or empty_splits,
         most_splits=splits if splits and extents(node)[taps_first(node)[-1]] % WHOLE_BATCH == 0 else 0,
     )
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tpx.compiler.lower_reductions import memory_order
+from tpx.compiler.axis_order import memory_order
 from tpx.ir.contraction import Roles, extents, linked_labels, roles, unlinked
 from tpx.ir.node import Node
 from tpx.kernels.tiling import LINE

@@ -20,13 +20,8 @@ from tpx.target import Target
 QUERIES = 16
 MOST_FEATURES = 128
 MOST_SLICES = 8
-WEIGHTS = {
-    "name": "a",
-    "held": 2,
-    "ahead": False,
-    "fine": False,
-    "scales": 1,
-}  # as the left side of the second product
+# As the left side of the second product.
+WEIGHTS = {"name": "a", "held": 2, "ahead": False, "fine": False, "scales": 1}
 
 
 def least_slices(keys: int) -> int:

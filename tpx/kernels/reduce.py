@@ -86,9 +86,8 @@ def _suits_rows(group: Group, reduction: Node, per_thread: int) -> bool:
     row, column, found = _term_reads(group, reduction)
 
     def lines(along: Expr, apart: int) -> int:
-        return sum(
-            len({at.step(along, lane * apart) // LINE for lane in range(LINE)}) for at in found.values()
-        )
+        walks = ([at.step(along, lane * apart) for lane in range(LINE)] for at in found.values())
+        return sum(len({place // LINE for place in walk}) for walk in walks)
 
     return group.rows >= SHARED_NEIGHBOURS * per_thread and 2 * lines(row, per_thread) < lines(column, 1)
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tpx.compiler.axis_order import memory_order
 from tpx.compiler.compile import compile_graph
 from tpx.compiler.lower_products import Choices
-from tpx.compiler.lower_reductions import memory_order
 from tpx.compiler.packing import as_half
 from tpx.compiler.problems import Case, problem_of
 from tpx.dtypes import F32, Array
