@@ -3,6 +3,7 @@
 import sys
 
 from benchmarks import random_rows, report
+from benchmarks.hard_rows import HARD
 from benchmarks.harness import Case
 from benchmarks.rows import SUITE, VARIANTS, Row
 
@@ -10,7 +11,7 @@ LONE_CALLS = ("conv", "matmul", "matmul_t")  # one library kernel, to which comp
 
 
 def peers_of(row: Row, max_autotune: bool) -> list[str]:
-    lone = row.work in LONE_CALLS
+    lone = row.work in LONE_CALLS or row.text
     ways = ["graph"] if lone else ["graph", "compiled"] if row.convolves else ["compiled"]
     ways += ["autotuned"] * max_autotune
     torch = [f"torch-{way}{layout}" for way in ways for layout in ["", "-nhwc"][: 1 + row.convolves]]
@@ -38,9 +39,10 @@ def main() -> int:
     parser.add_argument("--random", type=int, metavar="N", help="N random shapes in place of the suite")
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="of those shapes")
     parser.add_argument("--variants", action="store_true", help="five of the suite's programs at other sizes")
+    parser.add_argument("--hard", action="store_true", help="cases in which tpx is known to be slow")
     options = parser.parse_args()
     rows = random_rows.draw(options.random, options.seed, options.small) if options.random else SUITE
-    rows = VARIANTS if options.variants else rows
+    rows = VARIANTS if options.variants else HARD if options.hard else rows
     report.require_known(options.only, [row.name for row in rows])
     rows = [
         row.shrunk() if options.small else row for row in rows if row.name in (options.only or [row.name])

@@ -63,6 +63,11 @@ def heat(u: Tensor) -> Tensor:
     return u + 0.2 * (p[:-2, 1:-1] + p[2:, 1:-1] + p[1:-1, :-2] + p[1:-1, 2:] - 4 * u)
 
 
+def classifier_gradient(x: Tensor, w: Tensor, labels: Tensor) -> Tensor:
+    w = w.detach().requires_grad_()
+    return torch.autograd.grad(F.cross_entropy(x @ w, labels.long()), w)[0]
+
+
 WORK: dict[str, Callable[..., Tensor]] = {
     "classifier": classifier,
     "siren": siren,
@@ -78,6 +83,8 @@ WORK: dict[str, Callable[..., Tensor]] = {
     "softmax": lambda x: x.softmax(-1),
     "sum": lambda x: x.sum(),
     "heat": heat,
+    "scatter_add": lambda x, index, rows: x.index_add(0, index, rows),
+    "classifier_gradient": classifier_gradient,
 }
 
 

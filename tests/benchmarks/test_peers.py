@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 
 from benchmarks import random_rows, rows
+from benchmarks.hard_rows import HARD
 from tpx import bench
 
 FORWARD = [row.shrunk() for row in rows.SUITE if not row.trains] + random_rows.draw(7, seed=1, small=True)
+PAIRS = [(row, peer) for row in FORWARD for peer in ("torch-eager-nhwc", "jax")]
+PAIRS += [(row.shrunk(), "torch-eager") for row in HARD]
 
 
 def test_every_program_of_the_suite_has_a_row():
@@ -14,8 +17,7 @@ def test_every_program_of_the_suite_has_a_row():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("peer", ["torch-eager-nhwc", "jax"])
-@pytest.mark.parametrize("row", FORWARD, ids=lambda row: row.name)
+@pytest.mark.parametrize(("row", "peer"), PAIRS, ids=lambda x: getattr(x, "name", x))
 def test_a_peer_gives_the_programs_result(row, peer):
     library = peer.split("-")[0]
     pytest.importorskip(library)
