@@ -56,7 +56,7 @@ CASES = {
     ),
     "pooling between convolutions": (
         "grad(sum(conv2d(max_pool2d(conv2d(avg_pool2d(conv2d(a, b), 2), b), 3, 2, 1), b) ** 2), b)",
-        {"a": (2, 16, 19, 16), "b": (16, 16, 2, 2)},
+        {"a": (2, 32, 19, 16), "b": (32, 32, 2, 2)},
     ),
     "convolution of few filters": ("conv2d(a, b, stride=2)", {"a": (3, 23, 21, 19), "b": (40, 23, 3, 3)}),
     "depthwise": ("conv2d(a, b, padding=2, groups=6)", {"a": (2, 6, 15, 16), "b": (6, 1, 5, 5)}),
