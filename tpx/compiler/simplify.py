@@ -9,6 +9,7 @@ from tpx.dtypes import F16, F32
 from tpx.ir.graph import Key, Rule, by_first_that_fits, merging, postorder, rewrite, without_dead_carries
 from tpx.ir.movement import concat, reshape, transpose
 from tpx.ir.node import Node, apply, broadcast, broadcast_shapes, constant, originating, where
+from tpx.ir.reduction import as_leading_order
 from tpx.ir.table import ELEMENTWISE, PRIMITIVES
 from tpx.kernels.scalars import neutral
 
@@ -55,13 +56,11 @@ def _merge_views(node: Node) -> Node | None:
         return broadcast(x.args[0], node.shape)
     if node.op == x.op == "transpose":
         return transpose(x.args[0], [x.attrs["axes"][axis] for axis in node.attrs["axes"]])
-    if node.op == "slice" and x.op == "argsort" and node.attrs == {"axis": x.ndim - 1, "start": 0, "step": 1}:
-        return Node("argsort", x.args, node.shape, x.dtype, **x.attrs)  # its shape says how many are wanted
     if node.op == "cast" and x.op == "cast" and (node.dtype, x.dtype, x.args[0].dtype) == (F16, F32, F16):
         return x.args[0]
     if node.op == "reduce" and reduced_count(node) == 1:
         return constant(0, node.dtype, node.shape) if "arg" in node.attrs["kind"] else reshape(x, node.shape)
-    return None
+    return as_leading_order(node)
 
 
 def _compute_before_broadcasting(node: Node) -> Node | None:

@@ -33,6 +33,16 @@ def argsort(x: Node, descending: bool = False) -> Node:
     return Node("argsort", (x,), x.shape, I32, descending=descending)
 
 
+def as_leading_order(node: Node) -> Node | None:
+    """An `argsort` whose shape says how many of the first places are wanted, as `topk` needs."""
+    if node.op != "slice" or not node.size:
+        return None
+    order = node.args[0]
+    if order.op == "argsort" and node.attrs == {"axis": node.ndim - 1, "start": 0, "step": 1}:
+        return Node("argsort", order.args, node.shape, order.dtype, **order.attrs)
+    return None
+
+
 def sort(x: Node, descending: bool = False) -> Node:
     """The elements in the order that `argsort` gives."""
     return Node("sort", (x,), x.shape, x.dtype, descending=descending)

@@ -7,6 +7,7 @@ import numpy as np
 
 from tpx.ir.graph import by_first_that_fits, merging, rewrite
 from tpx.ir.node import Node
+from tpx.ir.reduction import as_leading_order
 from tpx.ir.table import ELEMENTWISE
 from tpx.reference.evaluator import Evaluator, Meaning
 from tpx.reference.quick import draws, functions, moves, ordering, products, sums, transposed
@@ -20,7 +21,7 @@ LATER_RULES = (
     moves.as_stack,
     moves.as_put,
     moves.as_overlay,
-    ordering.as_leading,
+    as_leading_order,
     products.as_small,
 )
 # Each gives the meaning of a node, or None. It is asked once, however often a loop runs the node.

@@ -16,16 +16,6 @@ def sort(node: Node) -> Meaning | None:
     return (lambda x: np.sort(x)[..., ::-1]) if node.attrs["descending"] else np.sort
 
 
-def as_leading(node: Node) -> Node | None:
-    """An `argsort` whose shape says how many of the first places are wanted, as `topk` needs."""
-    if node.op != "slice" or not node.size:
-        return None
-    order = node.args[0]
-    if order.op == "argsort" and node.attrs == {"axis": node.ndim - 1, "start": 0, "step": 1}:
-        return Node("argsort", order.args, node.shape, order.dtype, **order.attrs)
-    return None
-
-
 def argsort(node: Node) -> Meaning:
     wanted, descending, extent = node.shape[-1], node.attrs["descending"], node.args[0].shape[-1]
 
