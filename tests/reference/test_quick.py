@@ -26,6 +26,13 @@ EXPRESSIONS = [
     "pad(x, ((1, 0), (0, 0), (2, 3))), pad(pad(x, 1, 5), 1), pad(pad(x, 1), 2), pad(x, 1, x[0, 0, 0])",
     "[scatter_add(zeros(7), i32(y * 99) % 7 - k, z) for y in [flatten(x)] for k in (0, 3) for z in (1, y)]",
     "[where(x > k, i32(odd), y) for k in (1, 99) for y in (5, i32(x[0] * 9))], x[0, 0][i32(abs(x))]",
+    "[where(x > 0, a, b) for a, b in ((odd, x), (x[0], odd), (-1.0, odd[:, :1]), (2, i32(odd)))]",
+    "[x[0, 0][i32(f(x * 9))] for f in (abs, negative)], where(i32(x) < 0, i32(x) + 1, i32(x))",
+    "[max(where((i < a) | (i > b), 3, 0)) for i in [i32(x)] for a in (-99, -1) for b in (1, 99)]",
+    "one_hot(i32(abs(x[0]) * 5), 40), [f(i32(x[0, ..., None] * 30) == arange(33)) for f in (f16, u8)]",
+    "[scatter_add(zeros(9000), i32(y * 1024), z) for y in [flatten(x)] for z in (1, y)]",
+    "resize(x, (100, 900), 'nearest'), flatten(broadcast_to(odd[..., None], (2, *x.shape, 4)))",
+    "u8(x * 128), u8(abs(x)), u8(i32(x * 128)), i32(x * 2**30), sigmoid(tile(x, (1, 2, 2)))",
     "dilate(x, (1, 2)), x.T[[3, 0]], x.T[argmax(x[0, 0])]",
     "x @ x[0, 0], x[0, :, 0] @ x[0], x[0].T @ x[0, :, 0], x[0] @ x[1].T, x[0].T @ x[1], x[0, 0] @ x[0, 1]",
     "x[0, :9, :40] @ x[1, :40, :5], x[0, 0, :40] @ x[1, :40, :5], x[0, :9, :7] @ x[0, 0, :7]",
@@ -46,6 +53,16 @@ def test_expressions(expressions):
     odd.flat[::97], odd.flat[::201], odd.flat[::303] = np.nan, np.inf, -np.inf
     text = f"x: f32[a, b, c]\nodd: f32[a, b, c]\noutput({expressions})"
     assert_matches_float64(text, "cpu", inputs | {"odd": odd})
+
+
+@pytest.mark.parametrize("wrong", [-8, 7])
+def test_one_of_many_indices_is_out_of_range(wrong):
+    program = tpx.loads("i: i32[n]\noutput(y=arange(7)[i])", device="cpu")
+    index = np.arange(50_000, dtype=np.int32) % 14 - 7
+    np.testing.assert_array_equal(program(i=index)["y"], index % 7)
+    index[40_001] = wrong
+    with pytest.raises(tpx.ProgramError, match="out of range"):
+        program(i=index)
 
 
 def test_scalars_follow_the_rules_of_tensors():

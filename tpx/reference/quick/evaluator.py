@@ -10,19 +10,23 @@ from tpx.ir.node import Node
 from tpx.ir.reduction import as_leading_order
 from tpx.ir.table import ELEMENTWISE
 from tpx.reference.evaluator import Evaluator, Meaning
-from tpx.reference.quick import draws, functions, moves, ordering, products, sums, transposed
+from tpx.reference.quick import draws, functions, indices, moves, ordering, products, sums, transposed
 from tpx.reference.quick.listing import LoopFunction, written_out
 
 # Equal nodes are merged after the first rules, since the later ones make attributes that have no hash.
 FIRST_RULES = (draws.as_words, moves.as_gather, functions.before_broadcasting)
 LATER_RULES = (
     functions.as_clip,
+    indices.as_check_of_extremes,
+    indices.as_wrapped,
+    indices.as_one_hot,
     moves.as_pick,
     moves.as_stack,
     moves.as_put,
     moves.as_overlay,
     as_leading_order,
     products.as_small,
+    sums.as_count,
 )
 # Each gives the meaning of a node, or None. It is asked once, however often a loop runs the node.
 SHORT_CUTS: dict[str, Callable[[Node], Meaning | None]] = {
@@ -31,7 +35,9 @@ SHORT_CUTS: dict[str, Callable[[Node], Meaning | None]] = {
     "clip": lambda _: np.clip,
     "constant": functions.scalar,
     "contract": products.product,
+    "count": lambda _: sums.count,
     "gather": moves.gather,
+    "one_hot": indices.one_hot,
     "overlap_add": transposed.overlap_add,
     "overlay": moves.overlay,
     "pick": moves.pick,
@@ -46,6 +52,7 @@ SHORT_CUTS: dict[str, Callable[[Node], Meaning | None]] = {
     "transpose": moves.transpose,
     "update": moves.update,
     "widen": products.widen,
+    "wrapped": lambda _: indices.wrapped,
 }
 
 

@@ -16,6 +16,7 @@ from tpx.reference.evaluator import Meaning
 from tpx.reference.quick.moves import is_filled
 
 BLOCK = 1 << 15  # elements at a time, so that a function of many passes stays in the cache
+MASK_SAMPLE = 1 << 10
 ERF_IS_ONE = 4.0  # from here on, in float32
 GELU_IS_ZERO = -6.0  # from here down, within 6e-9
 
@@ -95,9 +96,8 @@ def elementwise(node: Node) -> Meaning | None:
         return in_blocks(node, functools.partial(_to_integers, node))
     if node.op == "where" and node.dtype == F32 and node.args[1].ndim and is_filled(node.args[2], 0):
         return lambda mask, x, _: (x.view(np.int32) * mask).view(np.float32)  # `np.where` branches
-    if node.op == "where" and node.dtype == I32 and node.size > BLOCK:
-        # As in the checks and the wrapping of indices, whose masks are mostly false throughout.
-        return lambda mask, a, b: np.where(mask, a, b) if mask.any() else np.broadcast_to(b, node.shape)
+    if node.op == "where" and node.dtype in (F32, I32) and node.args[0].size > BLOCK:
+        return _choice(node)
     if node.op in FUNCTIONS:
         return in_blocks(node, FUNCTIONS[node.op])
     plain, dtype = PRIMITIVES[node.op].numpy, np.dtype(node.dtype.numpy)
@@ -113,10 +113,10 @@ def _on_scalars(node: Node) -> Meaning | None:
 
 
 def in_blocks(node: Node, function: Meaning) -> Meaning:
-    """Cuts along the longest axis, where operands either have all of it or broadcast."""
+    """Cuts along the first axis that is long enough. Operands either have all of it or broadcast."""
     if node.size <= BLOCK:
         return lambda *operands: np.asarray(function(*operands), node.dtype.numpy)
-    extent = max(node.shape)
+    extent = next((n for n in node.shape if n * BLOCK >= node.size), max(node.shape))
     axis, step = node.shape.index(extent) - node.ndim, max(BLOCK * extent // node.size, 1)
     cut = [x.ndim >= -axis and x.shape[axis] > 1 for x in node.args]
 
@@ -131,10 +131,32 @@ def in_blocks(node: Node, function: Meaning) -> Meaning:
     return compute
 
 
+def _choice(node: Node) -> Meaning:
+    """`np.where` branches, which is quick only while the mask seldom changes."""
+
+    def by_bits(mask: Array, a: Array, b: Array) -> Array:
+        bits = b.view(np.int32)
+        return np.asarray((a.view(np.int32) ^ bits) * mask ^ bits).view(b.dtype)
+
+    without_branches = in_blocks(node, by_bits)
+
+    def choose(mask: Array, a: Array, b: Array) -> Array:
+        sample = mask.flat[mask.size // 2 : mask.size // 2 + MASK_SAMPLE]
+        is_restless = np.count_nonzero(sample[1:] != sample[:-1]) > MASK_SAMPLE // 8
+        return np.asarray(without_branches(mask, a, b) if is_restless else np.where(mask, a, b))
+
+    return choose
+
+
 def _to_integers(node: Node, x: Array) -> Array:
     """NumPy's own conversion is right for what lies in the type's range, as NaN does not."""
-    x = np.clip(x, 0, 255) if node.dtype == U8 else x
-    return x if np.abs(x).max(initial=0) < 2**31 else np.asarray(PRIMITIVES["cast"].numpy(node, x))
+    low, high = (0, 255) if node.dtype == U8 else (-(2**31), 2**31 - 128)
+    least, greatest = x.min(initial=0), x.max(initial=0)
+    if low <= least and greatest <= high:
+        return x
+    if node.dtype == U8 and least <= greatest:
+        return x.clip(low, high)
+    return np.asarray(PRIMITIVES["cast"].numpy(node, x))
 
 
 @functools.cache

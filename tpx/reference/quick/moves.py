@@ -11,8 +11,23 @@ from tpx.ir.movement import along
 from tpx.ir.node import Node, broadcast, constant
 from tpx.reference.evaluator import Meaning
 
+FEW_REPEATS = 8
+MANY_ELEMENTS = 1 << 12
+
 
 def reshape(node: Node) -> Meaning:
+    x = node.args[0]
+
+    def interleaved(repeats: Array) -> Array:
+        """NumPy would start a loop for each element's few repeats, as in enlarging an image."""
+        result = np.empty(x.shape, repeats.dtype)
+        for i in range(x.shape[-1]):
+            result[..., i] = repeats[..., i]
+        return result.reshape(node.shape)
+
+    repeats_each = x.op == "broadcast" and x.size >= MANY_ELEMENTS and x.args[0].shape[-1:] == (1,)
+    if repeats_each and x.shape[-1] <= FEW_REPEATS and x.shape[-1] < node.shape[-1]:
+        return interleaved
     return methodcaller("reshape", node.shape)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tpx.dtypes import F32, Array
+from tpx.dtypes import BOOL, F32, I32, Array
 from tpx.ir.movement import replaced
 from tpx.ir.node import Node
 from tpx.reference.evaluator import Meaning
@@ -52,6 +52,17 @@ def reduction(node: Node) -> Meaning | None:
         find = methodcaller(kind, *axes)
         return lambda x: np.int32(find(x))
     return None
+
+
+def as_count(node: Node) -> Node | None:
+    if node.op != "reduce" or node.attrs["kind"] != "sum" or node.ndim or node.dtype != I32:
+        return None
+    terms = node.args[0]
+    return Node("count", terms.args, (), I32) if terms.op == "cast" and terms.args[0].dtype == BOOL else None
+
+
+def count(mask: Array) -> np.int32:
+    return np.int32(np.count_nonzero(mask))
 
 
 def _term_by_term(node: Node) -> Meaning:
@@ -106,8 +117,8 @@ def _sum_in_pieces(node: Node) -> Meaning:
 
 
 def histogram(node: Node) -> Meaning | None:
-    """A `segment_sum` into few places, in blocks that stay in the cache."""
-    if node.ndim != 1 or node.dtype != F32 or not 0 < node.size <= BLOCK // 8:
+    """A `segment_sum` of single numbers, in blocks that stay in the cache."""
+    if node.ndim != 1 or node.dtype != F32 or not node.size:
         return None
     only_counts = is_filled(narrow(node.args[0]), 1)
 
@@ -115,8 +126,11 @@ def histogram(node: Node) -> Meaning | None:
         total = np.zeros(node.size)
         for start in range(0, len(index), BLOCK):
             block = slice(start, start + BLOCK)
-            weights = None if only_counts else terms[block]
-            total += np.bincount(index[block].clip(0, node.size - 1), weights, node.size)
+            places = index[block].clip(0, node.size - 1)
+            if only_counts and node.size <= BLOCK // 8:
+                total += np.bincount(places, minlength=node.size)
+            else:
+                np.add.at(total, places, terms[block].astype(np.float64))
         return total.astype(np.float32)
 
     return add_up
