@@ -33,6 +33,10 @@ EXPRESSIONS = [
     "[scatter_add(zeros(9000), i32(y * 1024), z) for y in [flatten(x)] for z in (1, y)]",
     "resize(x, (100, 900), 'nearest'), flatten(broadcast_to(odd[..., None], (2, *x.shape, 4)))",
     "u8(x * 128), u8(abs(x)), u8(i32(x * 128)), i32(x * 2**30), sigmoid(tile(x, (1, 2, 2)))",
+    "where(x > 0, u8(odd), u8(255)), where(x > 0, odd > 1, x < -1), where(x[0, 0, 0] > 0, x[[2, 0, 0]], x)",
+    "[scatter_add(y, [5, -1, 5, 0, 5], y[:5]) for y in (x.T, flatten(odd), i32(x.T * 8), f16(x.T))]",
+    "avg_pool1d(x, 100, 1), avg_pool2d(odd, 7, 1), max_pool1d(odd, 255, 1), avg_pool1d(x, 256, 1)",
+    "max_pool2d_grad(odd, x, 15, 1, 7)",
     "dilate(x, (1, 2)), x.T[[3, 0]], x.T[argmax(x[0, 0])]",
     "x @ x[0, 0], x[0, :, 0] @ x[0], x[0].T @ x[0, :, 0], x[0] @ x[1].T, x[0].T @ x[1], x[0, 0] @ x[0, 1]",
     "x[0, :9, :40] @ x[1, :40, :5], x[0, 0, :40] @ x[1, :40, :5], x[0, :9, :7] @ x[0, 0, :7]",
@@ -79,6 +83,24 @@ output(floats=pairs(x), integers=pairs(k))"""
 def test_assignments_to_slices():
     text = "x: f32[6, 7]\ny = z = x\ny[1:-1, ::-2] = x[:4, :4] * 2\nz[2] = 5\noutput(x, y, z)"
     assert_matches_float64(text, "cpu", random_inputs(x=(6, 7)))
+
+
+def test_assignments_to_a_few_of_many_rows():
+    text = """x: f32[400, 100]
+y, z, flat = x, zeros_like(x), flatten(x)
+y[[7, -1, 7, 0]] = z[[7, -1, 7, 0]] = x[:4] * 2
+flat[[3, 9, 3]] = x[0, :3]
+output(y, z, flat, grad(sum(y * x), x))"""
+    assert_matches_float64(text, "cpu", random_inputs(x=(400, 100)))
+
+
+@pytest.mark.parametrize("terms", [27, 28, 100, 255])
+def test_a_sliding_sum_keeps_the_bound(terms):
+    x = np.full((1, 1, 4000), 2.0**-24, np.float32)
+    x[..., 0] = 1
+    y = tpx.loads(f"x: f32[1, 1, n]\noutput(y=avg_pool1d(x, {terms}, 1))", device="cpu")(x=x)["y"]
+    error = abs(float(y[0, 0, 0]) * terms - x[..., :terms].sum(dtype=np.float64))
+    assert error <= (8 + 4 * terms**0.5) * 2.0**-24
 
 
 @pytest.mark.parametrize("start", ["zeros((6, 7))", "broadcast_to(x[0], (6, 7))"])

@@ -10,7 +10,17 @@ from tpx.ir.node import Node
 from tpx.ir.reduction import as_leading_order
 from tpx.ir.table import ELEMENTWISE
 from tpx.reference.evaluator import Evaluator, Meaning
-from tpx.reference.quick import draws, functions, indices, moves, ordering, products, sums, transposed
+from tpx.reference.quick import (
+    draws,
+    functions,
+    indices,
+    moves,
+    ordering,
+    products,
+    scatters,
+    sums,
+    transposed,
+)
 from tpx.reference.quick.listing import LoopFunction, written_out
 
 # Equal nodes are merged after the first rules, since the later ones make attributes that have no hash.
@@ -26,6 +36,8 @@ LATER_RULES = (
     moves.as_overlay,
     as_leading_order,
     products.as_small,
+    scatters.as_few_added,
+    scatters.as_few_written,
     sums.as_count,
 )
 # Each gives the meaning of a node, or None. It is asked once, however often a loop runs the node.
@@ -36,6 +48,8 @@ SHORT_CUTS: dict[str, Callable[[Node], Meaning | None]] = {
     "constant": functions.scalar,
     "contract": products.product,
     "count": lambda _: sums.count,
+    "few_added": scatters.few_added,
+    "few_written": scatters.few_written,
     "gather": moves.gather,
     "one_hot": indices.one_hot,
     "overlap_add": transposed.overlap_add,
@@ -44,7 +58,7 @@ SHORT_CUTS: dict[str, Callable[[Node], Meaning | None]] = {
     "random_words": draws.words,
     "reduce": sums.reduction,
     "reshape": moves.reshape,
-    "segment_sum": sums.histogram,
+    "segment_sum": scatters.histogram,
     "slice": moves.cut,
     "small_product": products.small,
     "sort": ordering.sort,

@@ -96,7 +96,7 @@ def elementwise(node: Node) -> Meaning | None:
         return in_blocks(node, functools.partial(_to_integers, node))
     if node.op == "where" and node.dtype == F32 and node.args[1].ndim and is_filled(node.args[2], 0):
         return lambda mask, x, _: (x.view(np.int32) * mask).view(np.float32)  # `np.where` branches
-    if node.op == "where" and node.dtype in (F32, I32) and node.args[0].size > BLOCK:
+    if node.op == "where" and node.args[0].size > BLOCK:
         return _choice(node)
     if node.op in FUNCTIONS:
         return in_blocks(node, FUNCTIONS[node.op])
@@ -133,10 +133,11 @@ def in_blocks(node: Node, function: Meaning) -> Meaning:
 
 def _choice(node: Node) -> Meaning:
     """`np.where` branches, which is quick only while the mask seldom changes."""
+    integer = f"u{np.dtype(node.dtype.numpy).itemsize}"
 
     def by_bits(mask: Array, a: Array, b: Array) -> Array:
-        bits = b.view(np.int32)
-        return np.asarray((a.view(np.int32) ^ bits) * mask ^ bits).view(b.dtype)
+        bits = b.view(integer)
+        return np.asarray((a.view(integer) ^ bits) * mask ^ bits).view(b.dtype)
 
     without_branches = in_blocks(node, by_bits)
 

@@ -15,10 +15,9 @@ from tpx.dtypes import BOOL, F32, I32, Array
 from tpx.ir.movement import replaced
 from tpx.ir.node import Node
 from tpx.reference.evaluator import Meaning
-from tpx.reference.quick.functions import BLOCK, narrow
-from tpx.reference.quick.moves import is_filled
 
 FEW_TERMS = 27  # NumPy is slow to reduce so few at a time. They are within the bound in any order.
+WINDOW_TERMS = 255  # likewise in a sliding window, where each term is a contiguous array; counted in a byte
 MANY_RESULTS = 1 << 10
 SMALL_SUM = 1 << 12  # elements, for which one call in float64 is quicker than several
 LANE_ENDS = 36  # roundings that join the lanes and add the terms left over
@@ -38,7 +37,8 @@ def reduction(node: Node) -> Meaning | None:
     kind, axes, x = node.attrs["kind"], node.attrs["axes"], node.args[0]
     if not x.size or kind == "prod":
         return None
-    if x.size <= FEW_TERMS * node.size and node.size >= MANY_RESULTS:
+    slides = x.op == "skew" and x.attrs["stride"] == 1 and x.attrs["tap_axis"] in axes
+    if x.size <= (WINDOW_TERMS if slides else FEW_TERMS) * node.size and node.size >= MANY_RESULTS:
         return _term_by_term(node)
     if kind == "sum" and x.dtype == F32:
         if x.size <= FEW_TERMS * node.size or x.ndim == 1:  # NumPy adds a vector pairwise
@@ -70,12 +70,16 @@ def _term_by_term(node: Node) -> Meaning:
     choices: list[Any] = [range(n) if axis in axes else [slice(None)] for axis, n in enumerate(shape)]
     keys = list(itertools.product(*choices))
     combine = COMBINE[kind.removeprefix("arg")]
+    length = piece_length(len(keys)) if len(keys) > FEW_TERMS else len(keys)
 
-    def folded(x: Array) -> Array:
-        result: Array = x[keys[0]].copy()
-        for key in keys[1:]:
+    def piece(x: Array, start: int) -> Array:
+        result: Array = x[keys[start]].copy()
+        for key in keys[start + 1 : start + length]:
             combine(result, x[key], out=result)
         return result
+
+    def folded(x: Array) -> Array:
+        return functools.reduce(combine, (piece(x, start) for start in range(0, len(keys), length)))
 
     def position(x: Array) -> Array:
         """Counts the terms before the first that is the extreme, or NaN."""
@@ -94,7 +98,7 @@ def _term_by_term(node: Node) -> Meaning:
         """In one pass, where a pass for each term would fetch every cache line again."""
         return (x.reshape(-1, len(ones)) @ ones).reshape(node.shape) if x.flags.c_contiguous else folded(x)
 
-    if kind == "sum" and node.dtype == F32 and min(axes) == node.ndim and len(keys) > 2:
+    if kind == "sum" and node.dtype == F32 and min(axes) == node.ndim and 2 < len(keys) <= FEW_TERMS:
         return rows_summed
     return folded if kind in COMBINE else position
 
@@ -112,25 +116,5 @@ def _sum_in_pieces(node: Node) -> Meaning:
         whole, rest = np.split(x, [pieces * length], axis)
         sums = whole.reshape(replaced(shape, axis, pieces, length)).sum(axis + 1)
         return np.asarray(sums.sum(axes, np.float64) + rest.sum(axes, np.float64), np.float32)
-
-    return add_up
-
-
-def histogram(node: Node) -> Meaning | None:
-    """A `segment_sum` of single numbers, in blocks that stay in the cache."""
-    if node.ndim != 1 or node.dtype != F32 or not node.size:
-        return None
-    only_counts = is_filled(narrow(node.args[0]), 1)
-
-    def add_up(terms: Array, index: Array) -> Array:
-        total = np.zeros(node.size)
-        for start in range(0, len(index), BLOCK):
-            block = slice(start, start + BLOCK)
-            places = index[block].clip(0, node.size - 1)
-            if only_counts and node.size <= BLOCK // 8:
-                total += np.bincount(places, minlength=node.size)
-            else:
-                np.add.at(total, places, terms[block].astype(np.float64))
-        return total.astype(np.float32)
 
     return add_up
