@@ -10,7 +10,7 @@ from tpx.reference.quick import products
 
 # Over x, and over `odd`, which has ties, NaN and infinities.
 EXPRESSIONS = [
-    "x * 2 + x[0] - x[:, :1] / 3, x ** 2, x ** 3, i32(x * 9) ** 3, exp(ones((2, 3))) + arange(3)",
+    "x * 2 + x[0] - x[:, :1] / 3, x ** 2, x ** 3, x ** 4, i32(x * 9) ** 3, exp(ones((2, 3))) + arange(3)",
     "u8(odd * 100), i32(odd * 1e9), i32(odd), u8(i32(odd) * 200), gelu(x.T), erf(x), sigmoid(odd)",
     "where(x > 0, odd, 0), where(x[:, :1] > 0, odd[0].T[:, :1].T, 0), where(x[0, 0, 0] > 0, odd, 0)",
     "[f(odd, axis=axis) for f in (min, max, argmin, argmax) for axis in (0, 1, 2, (0, 2))]",

@@ -6,18 +6,13 @@ import numpy as np
 
 from tpx.compiler.kinds import LEAVES, reduced_count, stored
 from tpx.dtypes import F16, F32
+from tpx.ir.folding import drop_neutral, fold, value_of
 from tpx.ir.graph import Key, Rule, by_first_that_fits, merging, postorder, rewrite, without_dead_carries
 from tpx.ir.movement import concat, reshape, transpose
 from tpx.ir.node import Node, apply, broadcast, broadcast_shapes, constant, originating, where
 from tpx.ir.reduction import as_leading_order
-from tpx.ir.table import ELEMENTWISE, PRIMITIVES
+from tpx.ir.table import ELEMENTWISE
 from tpx.kernels.scalars import neutral
-
-_MOVES = ("reshape", "transpose", "broadcast", "slice", "skew", "gather")
-
-
-def value_of(node: Node) -> float | None:
-    return node.attrs["value"] if node.op == "constant" else None
 
 
 def _empty(node: Node) -> Node | None:
@@ -35,17 +30,6 @@ def _empty(node: Node) -> Node | None:
     if node.op == "reduce":
         return constant(neutral(node.attrs["kind"], node.dtype), node.dtype, node.shape)
     return constant(-1 if node.op == "last_writer" else node.attrs.get("fill", 0), node.dtype, node.shape)
-
-
-def _fold(node: Node) -> Node | None:
-    if node.op in _MOVES and node.args[0].op == "constant":
-        return constant(node.args[0].attrs["value"], node.dtype, node.shape)
-    if node.op not in ELEMENTWISE or any(arg.op != "constant" for arg in node.args):
-        return None
-    arrays = [np.array(x.attrs["value"], (F32 if x.dtype == F16 else x.dtype).numpy) for x in node.args]
-    with np.errstate(all="ignore"):
-        value = np.asarray(PRIMITIVES[node.op].numpy(node, *arrays)).astype(node.dtype.numpy)
-    return constant(value.item(), node.dtype, node.shape)
 
 
 def _merge_views(node: Node) -> Node | None:
@@ -76,26 +60,12 @@ def _compute_before_broadcasting(node: Node) -> Node | None:
     return broadcast(_simplified(Node(node.op, operands, shape, node.dtype)), node.shape)
 
 
-def _drop_neutral(node: Node) -> Node | None:
-    if node.op == "where" and (condition := value_of(node.args[0])) is not None:
-        return node.args[1 if condition else 2]
-    if node.op in ("add", "sub", "mul", "div"):
-        (a, b), unit = node.args, int(node.op in ("mul", "div"))
-        if value_of(b) == unit:
-            return a
-        if value_of(a) == unit and node.op in ("add", "mul"):
-            return b
-    return None
-
-
 def _cheapen(node: Node) -> Node | None:
     if node.op not in ("div", "pow") or node.dtype != F32 or (number := value_of(node.args[1])) is None:
         return None
     x = node.args[0]
     if node.op == "div":
         return x * (1 / number) if abs(np.frexp(number)[0]) == 0.5 and 1e-30 < abs(number) < 1e30 else None
-    if number == 1:
-        return x
     if number in (2, 3, 4):
         square = x * x
         return square if number == 2 else square * (x if number == 3 else square)
@@ -119,7 +89,7 @@ def _never_negative(node: Node, depth: int = 8) -> bool:
     return passes_on and depth > 0 and all(_never_negative(arg, depth - 1) for arg in node.args)
 
 
-RULES: tuple[Rule, ...] = (_empty, _fold, _merge_views, _drop_neutral, _compute_before_broadcasting, _cheapen)
+RULES: tuple[Rule, ...] = (_empty, fold, _merge_views, drop_neutral, _compute_before_broadcasting, _cheapen)
 
 
 def _simplified(node: Node) -> Node:

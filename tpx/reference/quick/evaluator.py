@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from tpx.ir.folding import drop_neutral, fold
 from tpx.ir.graph import by_first_that_fits, merging, rewrite
 from tpx.ir.node import Node
 from tpx.ir.reduction import as_leading_order
@@ -24,7 +25,7 @@ from tpx.reference.quick import (
 from tpx.reference.quick.listing import LoopFunction, written_out
 
 # Equal nodes are merged after the first rules, since the later ones make attributes that have no hash.
-FIRST_RULES = (draws.as_words, moves.as_gather, functions.before_broadcasting)
+FIRST_RULES = (fold, drop_neutral, draws.as_words, moves.as_gather, functions.before_broadcasting)
 LATER_RULES = (
     functions.as_clip,
     indices.as_check_of_extremes,

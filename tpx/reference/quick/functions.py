@@ -9,11 +9,11 @@ import numpy as np
 from tpx.dtypes import F16, F32, I32, U8, Array
 from tpx.ir import special
 from tpx.ir.elementwise import UFUNCS
+from tpx.ir.folding import value_of
 from tpx.ir.node import Node, broadcast, broadcast_shapes, constant
 from tpx.ir.sources import iota
 from tpx.ir.table import ELEMENTWISE, PRIMITIVES
 from tpx.reference.evaluator import Meaning
-from tpx.reference.quick.moves import is_filled
 
 BLOCK = 1 << 15  # elements at a time, so that a function of many passes stays in the cache
 MASK_SAMPLE = 1 << 10
@@ -43,6 +43,12 @@ ON_SCALARS: dict[str, Meaning] = {
     "where": lambda condition, a, b: a if condition else b,
 }
 ON_INTEGERS: dict[str, Meaning] = {"minimum": min, "maximum": max}  # scalars, likewise; NaN would be lost
+POWERS: dict[float | None, Meaning] = {
+    0.5: lambda x, _: np.sqrt(x),
+    2: lambda x, _: x * x,
+    3: lambda x, _: x * x * x,
+    4: lambda x, _: np.square(x * x),
+}
 
 
 def scalar(node: Node) -> Meaning | None:
@@ -86,15 +92,11 @@ def elementwise(node: Node) -> Meaning | None:
         return OPERATORS[node.op]
     if not node.ndim and (meaning := _on_scalars(node)):
         return meaning
-    if node.op == "pow" and is_filled(node.args[1], 2):
-        return lambda x, _: x * x
-    if node.op == "pow" and is_filled(node.args[1], 3):
-        return lambda x, _: x * x * x
-    if node.op == "pow" and is_filled(node.args[1], 0.5):
-        return lambda x, _: np.sqrt(x)
+    if node.op == "pow" and value_of(node.args[1]) in POWERS:
+        return POWERS[value_of(node.args[1])]
     if node.op == "cast" and node.args[0].dtype in (I32, F32) and node.dtype in (U8, I32):
         return in_blocks(node, functools.partial(_to_integers, node))
-    if node.op == "where" and node.dtype == F32 and node.args[1].ndim and is_filled(node.args[2], 0):
+    if node.op == "where" and node.dtype == F32 and node.args[1].ndim and value_of(node.args[2]) == 0:
         return lambda mask, x, _: (x.view(np.int32) * mask).view(np.float32)  # `np.where` branches
     if node.op == "where" and node.args[0].size > BLOCK:
         return _choice(node)

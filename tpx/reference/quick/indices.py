@@ -3,11 +3,11 @@
 import numpy as np
 
 from tpx.dtypes import I32, Array
+from tpx.ir.folding import value_of
 from tpx.ir.node import Node
 from tpx.ir.reduction import reduce
 from tpx.reference.evaluator import Meaning
 from tpx.reference.quick.functions import BLOCK
-from tpx.reference.quick.moves import is_filled
 
 MANY_CLASSES = 32  # from here on, setting the ones is quicker than comparing everywhere
 
@@ -19,7 +19,7 @@ def as_check_of_extremes(node: Node) -> Node | None:
     outside, code, otherwise = node.args[0].args
     if outside.op != "or" or outside.size <= BLOCK or any(side.op != "less" for side in outside.args):
         return None
-    if code.op != "constant" or not code.attrs["value"] > 0 or not is_filled(otherwise, 0):
+    if not (value_of(code) or 0) > 0 or value_of(otherwise) != 0:
         return None
     (index, low), (high, again) = outside.args[0].args, outside.args[1].args
     if again is not index or index.dtype != I32 or low.ndim or high.ndim:
@@ -32,7 +32,7 @@ def as_wrapped(node: Node) -> Node | None:
     if node.op != "where" or node.dtype != I32 or node.size <= BLOCK:
         return None
     negative, shifted, index = node.args
-    if negative.op != "less" or negative.args[0] is not index or not is_filled(negative.args[1], 0):
+    if negative.op != "less" or negative.args[0] is not index or value_of(negative.args[1]) != 0:
         return None
     if shifted.op != "add" or shifted.args[0] is not index or shifted.args[1].ndim:
         return None

@@ -7,6 +7,7 @@ import numpy as np
 
 from tpx.dtypes import Array
 from tpx.ir import indexing, movement
+from tpx.ir.folding import value_of
 from tpx.ir.movement import along
 from tpx.ir.node import Node, broadcast, constant
 from tpx.reference.evaluator import Meaning
@@ -129,21 +130,17 @@ def as_overlay(node: Node) -> Node | None:
     if node.op == "spread":
         part, axis, fill = node.args[0], node.attrs["axis"], node.attrs["fill"]
         places = {axis: along(axis, node.attrs["start"], part.shape[axis], node.attrs["step"])[axis]}
-        if part.op == "overlay" and is_filled(part.args[0], fill) and axis not in part.attrs["places"]:
+        if part.op == "overlay" and value_of(part.args[0]) == fill and axis not in part.attrs["places"]:
             part, places = part.args[1], part.attrs["places"] | places
         part = part.args[0] if _is_wrapped_scalar(part) else part
         background = constant(fill, node.dtype, node.shape)
         return Node("overlay", (background, part), node.shape, node.dtype, places=places)
     if node.op == "where" and node.args[0].op == node.args[1].op == "overlay":
         mask, spread, background = node.args
-        is_block = is_filled(mask.args[0], False) and is_filled(mask.args[1], True)
+        is_block = value_of(mask.args[0]) == 0 and value_of(mask.args[1]) == 1
         if is_block and mask.attrs == spread.attrs and mask.shape == spread.shape == node.shape:
             return spread.with_args((broadcast(background, node.shape), spread.args[1]))
     return None
-
-
-def is_filled(x: Node, value: float) -> bool:
-    return x.op == "constant" and x.attrs["value"] == value
 
 
 def overlay(node: Node) -> Meaning:

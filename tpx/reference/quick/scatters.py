@@ -3,11 +3,11 @@
 import numpy as np
 
 from tpx.dtypes import F32, Array
+from tpx.ir.folding import value_of
 from tpx.ir.node import Node
 from tpx.ir.table import PRIMITIVES
 from tpx.reference.evaluator import Meaning
 from tpx.reference.quick.functions import BLOCK, narrow
-from tpx.reference.quick.moves import is_filled
 
 SPARSE = 16  # rows of the target for each that is changed, from which it pays to visit only those
 
@@ -16,7 +16,7 @@ def histogram(node: Node) -> Meaning | None:
     """A `segment_sum` of single numbers, in blocks that stay in the cache."""
     if node.ndim != 1 or node.dtype != F32 or not node.size:
         return None
-    only_counts = is_filled(narrow(node.args[0]), 1)
+    only_counts = value_of(narrow(node.args[0])) == 1
 
     def add_up(terms: Array, index: Array) -> Array:
         total = np.zeros(node.size)
@@ -66,7 +66,7 @@ def as_few_written(node: Node) -> Node | None:
     written = written.args[0] if written.op == "reshape" else written
     if writer.op != "last_writer" or written.op != "less_equal" or written.args[1] is not writer:
         return None
-    if not is_filled(written.args[0], 0) or SPARSE * writer.args[0].size > writer.size:
+    if value_of(written.args[0]) != 0 or SPARSE * writer.args[0].size > writer.size:
         return None
     return Node("few_written", (x, rows, *writer.args), node.shape, node.dtype)
 
