@@ -1,5 +1,6 @@
 # Each target sets up what it needs: a virtual environment, and a Vulkan driver where there is none.
-PYTHON ?= python3
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= python$(PYTHON_VERSION)
 VENV ?= .venv
 BIN := $(VENV)/bin
 
@@ -38,8 +39,9 @@ apt_install = { \
 	|| echo "Could not install these Debian packages; install them or their equivalents: $(1)" >&2; }
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit("tpx needs Python 3.11 or later: set PYTHON=" if sys.version_info < (3, 11) else 0)'
-	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || $(call apt_install,python3-venv)
+	@$(PYTHON) -V 2>/dev/null | grep -qF ' $(PYTHON_VERSION).' \
+		|| { echo "tpx needs Python $(PYTHON_VERSION): install it, or name it with PYTHON=" >&2; exit 1; }
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || $(call apt_install,python$(PYTHON_VERSION)-venv)
 	$(PYTHON) -m venv $(VENV)
 
 extras_test := [test]

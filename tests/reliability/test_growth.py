@@ -36,7 +36,8 @@ def calls(text, n):
     return pstats.Stats(profile).total_calls
 
 
-@pytest.mark.parametrize("sizes", [(150, 600), pytest.param((500, 5000), marks=pytest.mark.slow)], ids=str)
+# Shorter programs fit in one kernel, which is cheaper for each instruction.
+@pytest.mark.parametrize("sizes", [(300, 1200), pytest.param((500, 5000), marks=pytest.mark.slow)], ids=str)
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_work_grows_linearly(name, sizes, monkeypatch):
     monkeypatch.setattr(emit, "compile_glsl", lambda glsl: b"")

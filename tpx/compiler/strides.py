@@ -64,8 +64,8 @@ def lines_touched(node: Node, filters: int | None) -> int:
         return 0
     order, steps, sizes = ordered_roles(node, filters is not None), _steps(node, side), extents(node)
     offsets = np.zeros((8 * SAMPLED_LOADS, 4), int)
-    windows, terms = np.arange(len(offsets))[:, None], np.arange(4) * 4
-    for labels, places in ((order[1 + side], windows), (order.summed, terms)):
+    windows, terms = np.indices(offsets.shape)
+    for labels, places in ((order[1 + side], windows), (order.summed, terms * 4)):
         for label in reversed(labels):
             places, place = np.divmod(places, sizes[label])
             offsets += place * steps[label]
