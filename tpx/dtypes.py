@@ -1,13 +1,13 @@
 """Element types and shapes."""
 
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import numpy.typing
 
-Array: TypeAlias = "numpy.typing.NDArray[Any]"
-Shape: TypeAlias = tuple[int, ...]
+type Array = numpy.typing.NDArray[Any]
+type Shape = tuple[int, ...]
 
 
 class DType(IntEnum):

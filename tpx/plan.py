@@ -3,7 +3,7 @@
 import base64
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from tpx.dtypes import DType, Shape
 from tpx.errors import Span
@@ -78,7 +78,7 @@ class Loop(NamedTuple):
     copies: int = 1  # of the program's own body in each of these
 
 
-Step: TypeAlias = Level | Loop
+type Step = Level | Loop
 
 
 class Block(NamedTuple):

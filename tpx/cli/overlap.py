@@ -7,11 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
-Worker = TypeVar("Worker")
-Result = TypeVar("Result")
+from typing import Any
 
 DEPTH = 3  # items waiting on either side, which bounds the memory
 POLL_SECONDS = 0.1
@@ -20,7 +16,7 @@ PIPE_BYTES = 1 << 20
 _END = object()
 
 
-def overlap(
+def overlap[Item, Result](
     items: Iterable[Item], compute: Callable[[Item], Result], write: Callable[[Result], None]
 ) -> None:
     """`write(compute(item))` for each item. What was computed before a fault is still written."""
@@ -68,7 +64,7 @@ def overlap(
 
 
 @contextlib.contextmanager
-def taking_turns(
+def taking_turns[Worker, Item, Result](
     workers: Sequence[Worker], compute: Callable[[Worker, Item], Result]
 ) -> Iterator[Callable[[Item], Future[Result]]]:
     """Gives a function that starts an item on the next worker in turn. Each has a thread of its own."""

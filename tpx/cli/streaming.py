@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from tpx.api import Run
 from tpx.cli import compare, outputs
@@ -17,8 +17,7 @@ from tpx.values import as_tensor, require_declaration
 
 TWIN_BYTES = 1 << 28  # the largest arena that a stream keeps twice
 
-Result = TypeVar("Result")
-Computed = tuple[dict[str, Array], dict[str, Any] | None]  # an item's outputs, and its JSON document
+type Computed = tuple[dict[str, Array], dict[str, Any] | None]  # an item's outputs, and its JSON document
 
 
 class Stream:
@@ -74,7 +73,7 @@ class Stream:
             else:
                 overlap(items, self._counting(self._compute), deliver)
 
-    def _counting(self, compute: Callable[[Any], Result]) -> Callable[[Any], Result]:
+    def _counting[Result](self, compute: Callable[[Any], Result]) -> Callable[[Any], Result]:
         def counted(item: Any) -> Result:
             self._count += 1
             return compute(item)

@@ -13,7 +13,7 @@ from tpx.compiler.lower_products import Choices, product_node
 from tpx.compiler.problems import MATRIX_BUFFERS, bare_problem
 from tpx.dtypes import F32
 from tpx.ir.contraction import contract, roles
-from tpx.ir.graph import Key, postorder
+from tpx.ir.graph import postorder
 from tpx.ir.movement import pad, replaced, reshape, transpose
 from tpx.ir.node import Node, originating
 from tpx.ir.table import ELEMENTWISE
@@ -169,7 +169,7 @@ def _fused(node: Node, match: _Match, new: Mapping[Node, Node], choices: Choices
     )
 
 
-def fuse_attention(roots: Mapping[Key, Node], choices: Choices) -> dict[Key, Node]:
+def fuse_attention[Key](roots: Mapping[Key, Node], choices: Choices) -> dict[Key, Node]:
     order = postorder(roots.values())
     if not choices.target.splits_in_registers or choices.target.max_bindings < MATRIX_BUFFERS:
         return dict(roots)

@@ -75,7 +75,7 @@ def _cut_forwards(order: list[Node], kept: set[Node], scopes: dict[Node, Region]
 
 # Each way in which kernels reach a node, as (the stored node being computed, the views on the way),
 # with how many elements they ask for.
-Uses = dict[tuple[Node, object], int]
+type Uses = dict[tuple[Node, object], int]
 
 
 def _worth_storing(node: Node, cost: _Cost, uses: Uses, scopes: dict[Node, Region], target: Target) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from tpx.compiler.fuse import Task
 from tpx.compiler.kinds import LEAVES, stored
 from tpx.dtypes import F32
-from tpx.ir.graph import Key, postorder
+from tpx.ir.graph import postorder
 from tpx.ir.node import PREDICATES, Node, originating
 from tpx.ir.table import ELEMENTWISE
 from tpx.kernels.views import VIEWS
@@ -74,7 +74,7 @@ def _worth_holding(tasks: list[Task], target: Target) -> set[Node]:
     return {x for x in near.intersection(written) if x.storage == "f32" and x.nbytes >= least}
 
 
-def narrowed(
+def narrowed[Key](
     roots: Mapping[Key, Node], tasks: Iterable[Task], storage: str, target: Target
 ) -> dict[Key, Node]:
     """`tasks` are those of the graph in float32, and tell which tensors are written at all."""

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from tpx.compiler.kinds import stored
 from tpx.compiler.problems import bare_problem, is_reduction
 from tpx.ir.contraction import contract, extents, linked_labels
-from tpx.ir.graph import Key, postorder
+from tpx.ir.graph import postorder
 from tpx.ir.movement import inverse_order, reshape, transpose
 from tpx.ir.node import Node, originating
 from tpx.ir.reduction import reduce
@@ -98,7 +98,7 @@ def _reordered(node: Node, axes: tuple[int, ...], turned: set[Node]) -> Node:
     return Node(node.op, tuple(args), shape, node.dtype, **node.attrs | moved)
 
 
-def channels_last(roots: Mapping[Key, Node]) -> dict[Key, Node]:
+def channels_last[Key](roots: Mapping[Key, Node]) -> dict[Key, Node]:
     order = postorder(roots.values())
     convolved = _convolved(order)
     new: dict[Node, Node] = {}

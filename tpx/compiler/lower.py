@@ -10,7 +10,7 @@ from tpx.compiler.lower_reductions import lower_reduce, running_sum
 from tpx.compiler.lower_scatters import lower_last_writer, lower_segment_sum
 from tpx.compiler.lower_sorting import lower_argsort, lower_sort
 from tpx.compiler.lower_textures import lower_texture
-from tpx.ir.graph import Key, postorder
+from tpx.ir.graph import postorder
 from tpx.ir.movement import reshape
 from tpx.ir.node import Node, originating
 from tpx.ir.table import ELEMENTWISE
@@ -29,7 +29,7 @@ LOWERINGS: dict[str, Callable[[Node, Target], Node]] = {
 }
 
 
-def lower(roots: Mapping[Key, Node], choices: Choices) -> dict[Key, Node]:
+def lower[Key](roots: Mapping[Key, Node], choices: Choices) -> dict[Key, Node]:
     order = postorder(roots.values())
     scopes = find_scopes(order)
     new: dict[Node, Node] = {}

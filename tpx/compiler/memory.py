@@ -13,7 +13,7 @@ from tpx.ir.node import Node, Region
 from tpx.kernels.buffers import padded_bytes
 
 # For each enclosing loop, which of its two bodies is meant. Body 0 writes a carry's first tensor.
-Parities = Mapping[Region, int]
+type Parities = Mapping[Region, int]
 
 
 def by_level(tasks: list[Task]) -> list[tuple[list[Task], list[Task]]]:

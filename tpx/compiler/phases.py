@@ -12,7 +12,7 @@ from tpx.compiler.axis_order import is_turned, memory_order
 from tpx.compiler.kinds import stored
 from tpx.compiler.problems import bare_problem
 from tpx.ir.contraction import Link, contract, extents, unlinked
-from tpx.ir.graph import Key, rewrite
+from tpx.ir.graph import rewrite
 from tpx.ir.movement import concat, flip, replaced, reshape, slice_axis, windows
 from tpx.ir.node import Node, constant
 from tpx.target import Target
@@ -21,7 +21,7 @@ WORTH_LEVELS = 1.5  # that the zeros must cost, since joining phases may take a 
 TILE_ROWS = 16
 
 
-def without_transposed(roots: Mapping[Key, Node], target: Target) -> dict[Key, Node]:
+def without_transposed[Key](roots: Mapping[Key, Node], target: Target) -> dict[Key, Node]:
     def rule(node: Node) -> Node:
         if node.op != "contract" or not node.attrs["links"]:
             return node

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from tpx.compiler.kinds import LEAVES, stored
-from tpx.ir.graph import Key, rewrite
+from tpx.ir.graph import rewrite
 from tpx.ir.loops import carries
 from tpx.ir.node import Node, originating
 from tpx.kernels.views import VIEWS
@@ -30,7 +30,7 @@ def _pin_loop(loop: Node) -> Node:
     return loop.with_args((*firsts, *following))
 
 
-def pin(roots: Mapping[Key, Node], results_in_place: bool) -> dict[Key, Node]:
+def pin[Key](roots: Mapping[Key, Node], results_in_place: bool) -> dict[Key, Node]:
     """With `results_in_place`, outputs may share memory with each other and with the results of loops."""
     pinned = rewrite(roots, lambda node: _pin_loop(node) if node.op == "loop" else node)
     for key, node in pinned.items():

@@ -6,7 +6,7 @@ Drawing and gathering a batch then runs beside the previous step instead of in f
 from collections.abc import Mapping
 
 from tpx.dtypes import I32
-from tpx.ir.graph import Key, loop_body, rewrite, substituted
+from tpx.ir.graph import loop_body, rewrite, substituted
 from tpx.ir.loops import COUNTER_SLOT, carries
 from tpx.ir.node import Node, constant, originating
 from tpx.kernels.views import VIEWS
@@ -14,7 +14,7 @@ from tpx.kernels.views import VIEWS
 MAX_BYTES = 1 << 24  # beyond this, a level is cheaper than a second copy
 
 
-def prefetch(roots: Mapping[Key, Node]) -> dict[Key, Node]:
+def prefetch[Key](roots: Mapping[Key, Node]) -> dict[Key, Node]:
     return rewrite(roots, lambda node: _rotated(node) if node.op == "loop" else node)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from tpx.compiler.kinds import LEAVES, reduced_count, stored
 from tpx.dtypes import F16, F32
 from tpx.ir.folding import drop_neutral, fold, value_of
-from tpx.ir.graph import Key, Rule, by_first_that_fits, merging, postorder, rewrite, without_dead_carries
+from tpx.ir.graph import Rule, by_first_that_fits, merging, postorder, rewrite, without_dead_carries
 from tpx.ir.movement import concat, reshape, transpose
 from tpx.ir.node import Node, apply, broadcast, broadcast_shapes, constant, originating, where
 from tpx.ir.reduction import as_leading_order
@@ -98,13 +98,13 @@ def _simplified(node: Node) -> Node:
     return by_first_that_fits(RULES, node)
 
 
-def simplify(roots: Mapping[Key, Node], across_instructions: bool) -> dict[Key, Node]:
+def simplify[Key](roots: Mapping[Key, Node], across_instructions: bool) -> dict[Key, Node]:
     merge = merging(lambda node: None if across_instructions or node.op in LEAVES else node.origin)
     # A rule may build several nodes, which only the second walk merges.
     return without_dead_carries(rewrite(rewrite(roots, lambda node: merge(_simplified(node))), merge))
 
 
-def separate_instructions(roots: Mapping[Key, Node]) -> dict[Key, Node]:
+def separate_instructions[Key](roots: Mapping[Key, Node]) -> dict[Key, Node]:
     """Store every instruction's result, so that each becomes a dispatch of its own."""
     order = postorder(roots.values(), lambda node: node.args[:1] if node.op == "alias" else node.args)
     inline: dict[Node, Node] = {}

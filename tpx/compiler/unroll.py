@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from tpx.ir.graph import Key, loop_body, rewrite, substituted
+from tpx.ir.graph import loop_body, rewrite, substituted
 from tpx.ir.loops import carries
 from tpx.ir.node import Node, Region
 from tpx.ir.table import ELEMENTWISE, PRIMITIVES
@@ -17,7 +17,7 @@ LEAST_ROUNDS = 8  # of the longer body, for it to be worth compiling
 IN_STEP = ELEMENTWISE | {"carry", "reshape", "broadcast"}
 
 
-def unroll(roots: Mapping[Key, Node], target: Target) -> dict[Key, Node]:
+def unroll[Key](roots: Mapping[Key, Node], target: Target) -> dict[Key, Node]:
     return rewrite(roots, lambda node: _unrolled(node, target) if node.op == "loop" else node)
 
 

@@ -15,7 +15,7 @@ from tpx.errors import DataError
 from tpx.formats.binary import mapped, next_npy, remaining, write_npy, write_raw
 
 # The tensors whose names were wanted, and every name in the file.
-Contents = tuple[dict[str, Array], list[str]]
+type Contents = tuple[dict[str, Array], list[str]]
 
 _LOCAL_HEADER = struct.Struct("<26xHH")  # of a zip file's member: the lengths of the two fields that follow
 _SAFETENSORS_TYPES = {"BOOL": np.dtype(bool)} | {

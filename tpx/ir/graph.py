@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
-from typing import TypeVar
 
 from tpx.dtypes import I32
 from tpx.executor import EARLIER_FAULT, FAULT, Fault, Record, Signature, TensorType
@@ -12,8 +11,7 @@ from tpx.ir.loops import carries
 from tpx.ir.node import Node, Region, originating, where
 from tpx.ir.sources import placeholder
 
-Key = TypeVar("Key")
-Rule = Callable[[Node], Node | None]  # what replaces a node, or None where the rule does not fit
+type Rule = Callable[[Node], Node | None]  # what replaces a node, or None where the rule does not fit
 
 
 @dataclass
@@ -75,7 +73,7 @@ def postorder(
     return order
 
 
-def rewrite(roots: Mapping[Key, Node], rule: Callable[[Node], Node]) -> dict[Key, Node]:
+def rewrite[Key](roots: Mapping[Key, Node], rule: Callable[[Node], Node]) -> dict[Key, Node]:
     """Rebuild the graph from its leaves up, replacing each node, with its new operands, by `rule(node)`."""
     new: dict[Node, Node] = {}
     for origin, nodes in itertools.groupby(postorder(roots.values()), attrgetter("origin")):
@@ -118,7 +116,7 @@ def substituted(nodes: Iterable[Node], replacements: Mapping[Node, Node]) -> dic
     return new
 
 
-def without_dead_carries(roots: Mapping[Key, Node]) -> dict[Key, Node]:
+def without_dead_carries[Key](roots: Mapping[Key, Node]) -> dict[Key, Node]:
     """Drop the carries that nothing after their loop depends on."""
     loops: dict[Region, dict[int, tuple[Node, Node]]] = {}
     live: set[tuple[Region, int | None]] = set()

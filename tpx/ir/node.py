@@ -12,15 +12,15 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from tpx.dtypes import BOOL, DType, Shape, describe
 from tpx.errors import ProgramError, Span
 
-Number: TypeAlias = bool | int | float
-Operand: TypeAlias = "Node | Number"
+type Number = bool | int | float
+type Operand = Node | Number
 
 PREDICATES = frozenset({"equal", "not_equal", "less", "less_equal", "isnan", "isinf"})
 

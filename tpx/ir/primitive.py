@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 from tpx.ir.node import Node
 
 # (gradient of the result, the result, *operands) -> the gradient of each operand, or None where it has none.
-GradientRule: TypeAlias = Callable[..., Sequence[Node | None]]
+type GradientRule = Callable[..., Sequence[Node | None]]
 
 
 @dataclass(frozen=True)

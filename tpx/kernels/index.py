@@ -6,7 +6,7 @@ import functools
 import hashlib
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from tpx.dtypes import Shape
 
@@ -79,7 +79,7 @@ class Expr:
         return abs(self.at({atom.text: to for atom, _ in variable.terms}) - self.at({}))
 
 
-Index: TypeAlias = tuple[Expr, ...]
+type Index = tuple[Expr, ...]
 ZERO = Expr()
 
 

@@ -6,7 +6,7 @@ from tpx.ir.node import Node
 from tpx.kernels.index import ZERO, Expr, Index, Within, reshaped
 
 # The operand's index, and the conditions without which the element is the node's fill instead.
-Source = tuple[Index, tuple[Within, ...]]
+type Source = tuple[Index, tuple[Within, ...]]
 
 
 def with_position(index: Index, axis: int, *positions: Expr) -> Index:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, TypeAlias, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeAliasType, Union, get_args, get_origin
 
 from tpx.dtypes import DType, Shape
 from tpx.errors import ProgramError
@@ -14,7 +14,7 @@ from tpx.lang.operands import SEQUENCES, as_operand, as_tensor, check_shape
 from tpx.lang.spelling import nearest
 from tpx.lang.values import Value, expected, is_number, shown
 
-Reader: TypeAlias = Callable[[Value], Value]
+type Reader = Callable[[Value], Value]
 KNOWN_EARLY = "this must be known while compiling: use a plain number or a parameter such as `n: int`"
 
 
@@ -77,16 +77,18 @@ def _one_of(choices: Sequence[str], value: Value) -> Value:
     return value
 
 
-Ints: TypeAlias = Annotated[tuple[int, ...], as_ints]  # one whole number or several
-Extents: TypeAlias = Annotated[Shape, as_shape]
-Term: TypeAlias = Annotated[Node | Number, as_operand]  # a tensor, or a number that stays plain
-Terms: TypeAlias = Annotated[Sequence[Node | Number], as_tensors]
+type Ints = Annotated[tuple[int, ...], as_ints]  # one whole number or several
+type Extents = Annotated[Shape, as_shape]
+type Term = Annotated[Node | Number, as_operand]  # a tensor, or a number that stays plain
+type Terms = Annotated[Sequence[Node | Number], as_tensors]
 
 _READERS: dict[Any, Reader] = {Node: as_tensor, int: as_int, float: as_number, bool: as_flag, DType: as_dtype}
 
 
 def reader_for(annotation: Any) -> Reader | None:
     """None where any value will do."""
+    if isinstance(annotation, TypeAliasType):
+        return reader_for(annotation.__value__)
     origin, parts = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         return parts[1]  # type: ignore[no-any-return]

@@ -8,7 +8,7 @@ from tpx.ir.reduction import reduce
 from tpx.lang.context import current
 from tpx.lang.operands import RANGES
 
-Interval = tuple[int, int]
+type Interval = tuple[int, int]
 
 STEPS_A_CHECK = 30
 _DEEPEST = 40

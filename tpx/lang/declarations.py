@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Callable, Mapping
-from typing import TypeAlias
 
 from tpx.dtypes import DType, Shape
 from tpx.errors import DataError, ProgramError
@@ -17,7 +16,7 @@ from tpx.lang.registry import emit
 from tpx.lang.trees import map_named, named_leaves
 from tpx.lang.values import Absent, MissingData, Scope, Value, WeightList, Weights, expected, shown
 
-Evaluate: TypeAlias = Callable[[ast.expr], Value]
+type Evaluate = Callable[[ast.expr], Value]
 
 _PARAMETER_VALUES = {"int": (int,), "float": (float, int), "bool": (bool,), "str": (str,)}
 

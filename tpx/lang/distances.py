@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from tpx.ir.node import Node, Operand
 
 # A sum of terms: each unknown's coefficient, and the constant under the key None.
-Linear = dict[Hashable, int]
+type Linear = dict[Hashable, int]
 
 _DEEPEST = 30
 

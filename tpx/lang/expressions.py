@@ -39,13 +39,19 @@ _INSTEAD = {
     "Raise": "use assert",
     "Set": "use a list",
 }
+_SPELT = {
+    "ClassDef": "class",
+    "NamedExpr": ":=",
+    "Starred": "* here",
+    "Delete": "del",
+    "TypeAlias": "type",
+    "TemplateStr": 't"…"',
+}
 
 
 def unsupported(node: ast.AST) -> ProgramError:
     kind = type(node).__name__
-    word = {"ClassDef": "class", "NamedExpr": ":=", "Starred": "* here", "Delete": "del"}.get(
-        kind, kind.lower()
-    )
+    word = _SPELT.get(kind, kind.lower())
     return ProgramError(f"`{word}` is not part of the language", hint=_INSTEAD.get(kind))
 
 

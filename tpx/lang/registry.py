@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from tpx.errors import Error, ProgramError, Span
 from tpx.ir.node import Node, Origin, originating
@@ -15,7 +15,6 @@ from tpx.lang.spelling import nearest
 from tpx.lang.trees import CONTAINERS, map_leaves
 from tpx.lang.values import Value
 
-F = TypeVar("F", bound=Callable[..., Value])
 # Steps are charged by the time that work takes, so that the limit on them also limits time and memory.
 STEPS_A_CALL = 6
 STEPS_A_NODE = 5
@@ -102,7 +101,9 @@ class Instruction:
 INSTRUCTIONS: dict[str, Instruction] = {}
 
 
-def instruction(group: str, name: str = "", doc: str = "", emits: bool = True) -> Callable[[F], F]:
+def instruction[F: Callable[..., Value]](
+    group: str, name: str = "", doc: str = "", emits: bool = True
+) -> Callable[[F], F]:
     """Register a function under its name, less a trailing underscore. Its docstring is its manual."""
 
     def register(function: F) -> F:

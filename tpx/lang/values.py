@@ -2,7 +2,7 @@
 
 import ast
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from tpx.dtypes import DType, describe
 from tpx.errors import DataError, Error, ProgramError
@@ -12,7 +12,7 @@ from tpx.lang.spelling import nearest
 if TYPE_CHECKING:
     from tpx.lang.module import Module
 
-Value: TypeAlias = Any
+type Value = Any
 
 
 @dataclass(eq=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 import onnx
@@ -15,15 +15,14 @@ from tpx.onnx.script import Script
 from tpx.onnx.values import Extents, NotKnownError, Term, Value
 
 # An expression for each output, or for the only one.
-Rule: TypeAlias = Callable[["Call"], str | Sequence[str]]
+type Rule = Callable[[Call], str | Sequence[str]]
 RULES: dict[str, Rule] = {}
-R = TypeVar("R", bound=Rule)
 
 # These tune training, memory, or types that tpx refuses anyway.
 HARMLESS = frozenset({"consumed_inputs", "momentum", "round_mode", "saturate", "seed", "stash_type"})
 
 
-def rule(*operators: str) -> Callable[[R], R]:
+def rule[R: Rule](*operators: str) -> Callable[[R], R]:
     def register(function: R) -> R:
         RULES.update(dict.fromkeys(operators, function))
         return function

@@ -16,7 +16,7 @@ from tpx.onnx.elements import dtype_of, is_float, numpy_of
 from tpx.onnx.values import FEW, NotKnownError, Term, Value, known_value
 
 # The terms of each output, or None where the work is left to tensors.
-Fold = Callable[[Call], Sequence[Any] | None]
+type Fold = Callable[[Call], Sequence[Any] | None]
 FOLDS: dict[str, Fold] = {}
 # These read no data of that input.
 _SHAPE_ONLY = {"Shape": 0, "Size": 0, "CastLike": 1}

@@ -3,7 +3,7 @@
 import textwrap
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import onnx
@@ -23,7 +23,7 @@ from tpx.onnx.script import Script, Statement, needed
 from tpx.onnx.values import Extents, NotKnownError, Value, known_value
 
 Scope = ChainMap[str, Value]
-Inputs: TypeAlias = list[Value | None]
+type Inputs = list[Value | None]
 
 # How a rule fails on a node that breaks ONNX's specification in a way that its checks miss.
 _MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, RuntimeError, InferenceError)

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TypeAlias
 
 import onnx
 from onnx.defs import OpSchema
@@ -13,7 +12,7 @@ from tpx.onnx.folding import FOLDS
 from tpx.onnx.operators import RULES
 from tpx.onnx.values import FEW, Value
 
-Opsets: TypeAlias = Mapping[str, int]
+type Opsets = Mapping[str, int]
 STRUCTURAL = ("Constant", "Identity", "If")  # the graph's walker handles these
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from tpx.onnx.call import Call
 
 # A number, or the program's expression for one that it knows while compiling: `batch`, `x.shape[2]`.
-Term: TypeAlias = bool | int | float | str
-Extents: TypeAlias = tuple[int | str, ...]
+type Term = bool | int | float | str
+type Extents = tuple[int | str, ...]
 
 FEW = 64  # elements, up to which a constant may be part of shape arithmetic
 

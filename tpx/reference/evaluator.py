@@ -18,8 +18,8 @@ from tpx.ir.table import ELEMENTWISE, PRIMITIVES
 from tpx.reference.lifetimes import last_uses, updates_in_place
 
 # (loop, iterations done, its carries by slot)
-LoopObserver = Callable[[Node, int, Mapping[int, Array]], None]
-Meaning = Callable[..., Any]  # a node's value, from those of its operands
+type LoopObserver = Callable[[Node, int, Mapping[int, Array]], None]
+type Meaning = Callable[..., Any]  # a node's value, from those of its operands
 
 
 class Step(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from tpx.ir.loops import carries, slot_of
 from tpx.ir.node import Node, Region
 
-Bodies = Mapping[Region | None, list[Node]]  # the nodes of each loop, and those of none, in order
+type Bodies = Mapping[Region | None, list[Node]]  # the nodes of each loop, and those of none, in order
 
 
 def last_uses(bodies: Bodies, outputs: Iterable[Node]) -> dict[Node, list[Node]]:

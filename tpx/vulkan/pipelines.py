@@ -18,7 +18,7 @@ STORAGE = vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER
 FILLED = vk.VK_DESCRIPTOR_TYPE_STORAGE_IMAGE
 SAMPLED = vk.VK_DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER
 
-Bindings = tuple[tuple[int, int], ...]  # the slot and the type of each descriptor
+type Bindings = tuple[tuple[int, int], ...]  # the slot and the type of each descriptor
 
 
 class Layout(NamedTuple):

@@ -18,7 +18,7 @@ IN_FLIGHT = 2
 PEEK_BYTES = 1024
 
 # Given a top-level loop and the iterations done: the 4-byte words to look at, and who wants them.
-Watcher = Callable[[Loop, int], tuple[Sequence[int], Callable[[bytes], None]]]
+type Watcher = Callable[[Loop, int], tuple[Sequence[int], Callable[[bytes], None]]]
 
 
 class _Batch(NamedTuple):

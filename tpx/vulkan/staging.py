@@ -26,7 +26,7 @@ PARALLEL_BYTES = 1 << 24  # for which it pays to start threads
 THREADS = min(os.cpu_count() or 1, 4)
 SLOTS = THREADS + IN_FLIGHT  # each holds a part that the host or the device is copying
 
-Wait = Callable[[], None]
+type Wait = Callable[[], None]
 
 
 class _Part(NamedTuple):

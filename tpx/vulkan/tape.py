@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from tpx.plan import Level, Loop, Step, count_dispatches, estimate_seconds
 from tpx.vulkan.recording import Recorder, level_barrier
@@ -26,7 +26,7 @@ class Replay(NamedTuple):
     loop: Loop
 
 
-Tape: TypeAlias = list[Piece | Replay]
+type Tape = list[Piece | Replay]
 
 
 def commands(tape: Tape) -> Iterator[Any]:

@@ -4,7 +4,7 @@ import concurrent.futures
 import importlib.util
 import os
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from tpx.api import Program
 from tpx.cli import inputs, outputs
@@ -13,7 +13,7 @@ from tpx.errors import DataError, Error, UsageError
 from tpx.formats import files
 
 # An item, and what went wrong with it, if anything.
-Outcome: TypeAlias = tuple[Item, str | None]
+type Outcome = tuple[Item, str | None]
 
 THREADS = 3  # one reads and one writes while the device runs the third's item
 

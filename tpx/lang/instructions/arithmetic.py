@@ -13,7 +13,7 @@ from tpx.lang.operands import as_tensor, common_type, converted, fits, promoted,
 from tpx.lang.registry import instruction
 from tpx.lang.values import Value, expected, shown
 
-Binary = Callable[[Operand, Operand], Value]
+type Binary = Callable[[Operand, Operand], Value]
 
 
 def all_plain(*operands: Value) -> bool:

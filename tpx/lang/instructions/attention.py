@@ -17,7 +17,7 @@ SCORES_KEPT = 1 << 27  # for the gradient; more are computed again
 LEAST_QUERIES = 256
 CAUSAL_SHARES = (4, 2, 1)  # early queries see only that part of the keys; each is a kernel of its own
 
-Block = tuple[int, int, int]  # its first query, its queries and its keys
+type Block = tuple[int, int, int]  # its first query, its queries and its keys
 
 
 def _blocks(queries: int, keys: int, block: int, causal: bool) -> Iterator[Block]:

@@ -1,6 +1,6 @@
 """Image layouts, sizes, orientations and colours. All are index arithmetic, and fuse into what reads them."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from tpx.lang.registry import instruction
 from tpx.lang.values import expected, shown
 
 GROUP = "images"
-Layout: TypeAlias = Literal["nchw", "nhwc", "nc4hw4"]
+type Layout = Literal["nchw", "nhwc", "nc4hw4"]
 LUMA_OF_RED_AND_BLUE = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722)}
 
 

@@ -22,7 +22,7 @@ MOST_KEPT = 1 << 22  # elements of all the results, likewise
 LARGEST = MOST_ELEMENTS // 4
 BROADCASTING = ELEMENTWISE | {"broadcast", "random_words"}
 
-Evaluate = Callable[[Mapping[str, Node]], Callable[[Mapping[str, Array]], dict[str, Array]]]
+type Evaluate = Callable[[Mapping[str, Node]], Callable[[Mapping[str, Array]], dict[str, Array]]]
 
 
 class Ahead:

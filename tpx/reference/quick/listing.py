@@ -27,9 +27,9 @@ SPELLINGS: dict[Meaning, str] = {
     moves.put_row: "{0}; {0}[{2}] = {1}",
 }
 
-Steps = Mapping[Region | None, list[Step]]
+type Steps = Mapping[Region | None, list[Step]]
 # (the values from outside, the observer) -> the last values of the carries, by slot
-LoopFunction = Callable[[Mapping[Node, Array], LoopObserver | None], dict[int, Array]]
+type LoopFunction = Callable[[Mapping[Node, Array], LoopObserver | None], dict[int, Array]]
 
 
 def _inside(loop: Node, steps: Steps) -> Iterator[Node]:
