@@ -47,7 +47,8 @@ def gather(node: Node) -> Meaning:
 
     def take(x: Array, index: Array) -> Array:
         if x.flags.c_contiguous or node.size >= x.size:  # `take` first copies any other array whole
-            return np.asarray(x.take(index, axis, mode="clip"))
+            taken: Array = x.take(index, axis, mode="clip")
+            return taken
         return np.asarray(x[(*before, np.asarray(index.clip(0, last)))])
 
     return take
